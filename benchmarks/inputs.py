@@ -1,0 +1,86 @@
+"""Synthetic benchmark inputs.
+
+Fields have a power-law spectrum, as real seabeds and seas do. White noise or constant fields
+would give false compression and prediction speeds.
+"""
+
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import rasterio
+from scipy import fft
+
+
+def correlated_noise(size, exponent, seed):
+    """A square field of zero mean and unit deviation whose power falls as frequency**-exponent."""
+    rng = np.random.default_rng(seed)
+    frequency = np.hypot(fft.fftfreq(size)[:, None], fft.rfftfreq(size)).astype("float32")
+    frequency[0, 0] = np.inf
+    white = fft.rfft2(rng.standard_normal((size, size), dtype="float32"))
+    field = fft.irfft2(white * frequency ** (-exponent / 2), s=(size, size))
+    return field / field.std()
+
+
+def write_geotiff(path, values, crs, transform, units):
+    height, width = values.shape
+    with rasterio.open(
+        path, "w", driver="GTiff", height=height, width=width, count=1, dtype="float32", crs=crs,
+        transform=transform, nodata=-9999, tiled=True, compress="deflate", num_threads="all_cpus",
+    ) as file:  # fmt: skip
+        file.write(np.nan_to_num(values, nan=-9999).astype("float32"), 1)
+        file.units = [units]
+
+
+def daily_sst(folder: Path, size, days):
+    """Daily files packed like MUR, a tenth of them land, and their MMM."""
+    (folder / "sst").mkdir()
+    coast = correlated_noise(size, 3.5, seed=1)
+    land = coast > np.quantile(coast, 0.9)
+    mean = 27 + 0.6 * correlated_noise(size, 3.5, seed=2)
+    eddies = [correlated_noise(size, 3, seed) for seed in range(3, 11)]
+    centres = 0.01 * np.arange(size)
+    for day in range(days):
+        weather = sum(np.sin(day / (3 + k) + k) * eddy for k, eddy in enumerate(eddies))
+        celsius = mean + 2.5 * np.sin(2 * np.pi * (day - 120) / 366) + 0.25 * weather
+        packed = np.where(land, -32768, np.rint((celsius - 25) * 1000)).astype("int16")
+        date = np.datetime64("2020-01-01") + day
+        with netCDF4.Dataset(folder / "sst" / f"{date}.nc", "w") as file:
+            file.title = "Synthetic sea surface temperature"
+            seconds = (date - np.datetime64("1981-01-01")).astype(int) * 86400 + 9 * 3600
+            for name, dtype, values, units in [
+                ("time", "i4", [seconds], "seconds since 1981-01-01 00:00:00 UTC"),
+                ("lat", "f4", centres - 20, "degrees_north"),
+                ("lon", "f4", centres + 145, "degrees_east"),
+            ]:
+                file.createDimension(name, len(values))
+                file.createVariable(name, dtype, name)[:] = values
+                file[name].units = units
+            sst = file.createVariable(
+                "analysed_sst", "i2", ("time", "lat", "lon"), zlib=True, shuffle=True,
+                chunksizes=(1, size, size), fill_value=-32768,
+            )  # fmt: skip
+            sst.setncatts({"units": "kelvin", "scale_factor": 0.001, "add_offset": 298.15})
+            sst.set_auto_maskandscale(False)
+            sst[0] = packed
+    mmm = np.where(land, np.nan, np.round(mean + 1.4, 2))[::-1]
+    transform = rasterio.Affine(0.01, 0, 144.995, 0, -0.01, centres[-1] - 19.995)
+    write_geotiff(folder / "mmm.tif", mmm, "EPSG:4326", transform, "degC")
+
+
+def write_25m_grid(path, values, units):
+    write_geotiff(path, values, "EPSG:32755", rasterio.Affine(25, 0, 4e5, 0, -25, 8.4e6), units)
+
+
+def seabed(folder: Path, size):
+    """A 25 m seabed, 6% of it nodata."""
+    relief = correlated_noise(size, 3.2, seed=20)
+    coast = np.quantile(relief[::4, ::4], 0.94)
+    heights = np.where(relief > coast, np.nan, 300 * (relief - coast) - 1)
+    write_25m_grid(folder / "seabed.tif", heights, "m")
+
+
+def predictors(size):
+    """Eight named layers: three rough like terrain, five smooth like the ocean."""
+    exponents = [2.0] * 3 + [4.0] * 5
+    return {f"x{k}": correlated_noise(size, power, 30 + k) for k, power in enumerate(exponents)}

@@ -1,0 +1,112 @@
+"""Temperature excess over a baseline, and its sum over a moving window of days.
+
+Excess is rounded to whole steps of 0.0001 °C. Products are published in hundredths or thousandths,
+so this recovers their exact values from float32, and sums of integers cannot drift.
+"""
+
+import numpy as np
+
+from reefgrid_kernels.jit import Array, inline, kernel
+
+STEPS_PER_DEGREE = np.float32(10_000)
+ZERO_CELSIUS = np.float32(273.15)
+COLDEST_SEA = np.float32(-5)
+WARMEST_SEA = np.float32(50)
+_NAN = np.float32(np.nan)
+_ZERO = np.float32(0)
+_ONE_STEP = np.float32(1)
+
+
+@inline
+def _celsius(value: np.float32, kelvin_above: np.float32) -> np.float32:
+    return value - ZERO_CELSIUS if value > kelvin_above else value
+
+
+@inline
+def _implausible(celsius: np.float32) -> np.bool_:
+    return (celsius < COLDEST_SEA) | (celsius > WARMEST_SEA)
+
+
+@inline
+def _steps(degrees: np.float32) -> np.float32:
+    return np.rint(degrees * STEPS_PER_DEGREE)
+
+
+@inline
+def _counted(excess: np.float32, threshold: np.float32) -> np.int32:
+    steps = _steps(excess)
+    return np.int32(steps if steps >= _steps(threshold) - _ONE_STEP else _ZERO)
+
+
+@kernel
+def to_celsius(values: Array, kelvin_above: np.float32, out: Array) -> bool:
+    """Convert the values above `kelvin_above`. Return whether all could be sea temperatures."""
+    implausible = np.False_
+    for cell in range(values.size):
+        out[cell] = _celsius(values[cell], kelvin_above)
+        implausible |= _implausible(out[cell])
+    return not implausible
+
+
+@kernel
+def subtract_baseline(celsius: Array, baseline: Array) -> None:
+    """Turn (day, cell) temperatures into their excess over a (cell,) baseline, in place."""
+    for day in range(celsius.shape[0]):
+        for cell in range(celsius.shape[1]):
+            celsius[day, cell] = _steps(celsius[day, cell] - baseline[cell]) / STEPS_PER_DEGREE
+
+
+@kernel
+def slide_window(
+    entering: Array,
+    leaving: Array,
+    baseline: Array,
+    threshold: Array,
+    sign: np.float32,
+    kelvin_above: np.float32,
+    window_days: np.int32,
+    before: Array,
+    after: Array,
+    weeks: Array,
+) -> bool:
+    """Move a window over the (day, cell) temperatures in `entering`, writing its sums to `weeks`.
+
+    `leaving` and `weeks` line up with the last days of `entering`; they are shorter while the
+    window first fills. The state goes from `before` to `after`: row 0 is the window's sum in
+    steps, and row 1 the days left until it holds no missing value.
+
+    Return whether all values could be sea temperatures.
+    """
+    n_days, n_cells = entering.shape
+    first_leaving = n_days - leaving.shape[0]
+    first_result = n_days - weeks.shape[0]
+    steps_per_week = np.float32(7) * STEPS_PER_DEGREE
+    implausible = np.False_
+    # A short run of cells goes through all the days while its state is in the first-level cache.
+    for start in range(0, n_cells, 2048):
+        stop = min(start + 2048, n_cells)
+        base, least = baseline[start:stop], threshold[start:stop]
+        total, blind = after[0][start:stop], after[1][start:stop]
+        total_before, blind_before = before[0][start:stop], before[1][start:stop]
+        for cell in range(base.size):
+            total[cell] = total_before[cell]
+            blind[cell] = blind_before[cell]
+        for day in range(n_days):
+            values = entering[day][start:stop]
+            for cell in range(base.size):
+                celsius = _celsius(values[cell], kelvin_above)
+                implausible |= _implausible(celsius)
+                excess = sign * (celsius - base[cell])
+                total[cell] += _counted(excess, least[cell])
+                countdown = max(np.int32(blind[cell] - 1), np.int32(0))
+                blind[cell] = window_days if np.isnan(excess + least[cell]) else countdown
+            if day >= first_leaving:
+                values = leaving[day - first_leaving][start:stop]
+                for cell in range(base.size):
+                    excess = sign * (_celsius(values[cell], kelvin_above) - base[cell])
+                    total[cell] -= _counted(excess, least[cell])
+            if day >= first_result:
+                out = weeks[day - first_result][start:stop]
+                for cell in range(base.size):
+                    out[cell] = _NAN if blind[cell] else np.float32(total[cell]) / steps_per_week
+    return not implausible

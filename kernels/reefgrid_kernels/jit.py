@@ -1,0 +1,32 @@
+"""The compiler settings that every kernel shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numpy's error model drops the zero-division checks, which would stop loops from vectorising.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk.
+
+    The cache notices edits to the kernel's own file only, so kernels call nothing in other files.
+    """
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        return compiled
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into its callers, so that their loops still vectorise."""
+    compiled: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return compiled

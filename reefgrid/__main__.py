@@ -1,0 +1,5 @@
+import sys
+
+from reefgrid.cli import main
+
+sys.exit(main())

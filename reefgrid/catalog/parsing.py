@@ -1,0 +1,179 @@
+"""A catalog as calls and outputs, checked as far as is possible without opening its inputs."""
+
+import contextlib
+import graphlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import reefgrid
+from reefgrid.catalog.arguments import Reader, Reference
+from reefgrid.catalog.document import (
+    Entries,
+    Fault,
+    Items,
+    Node,
+    Text,
+    as_entries,
+    at_line,
+    is_null,
+    load,
+)
+from reefgrid.catalog.expansion import expand
+from reefgrid.errors import CatalogError, InputError, suggest
+from reefgrid.outputs.destination import DESTINATION, Destination
+from reefgrid.spatial.clipping import Region
+from reefgrid.tiling.operation import Operation
+
+_SECTIONS = ("vars", "for", "region", "sources", "steps", "outputs")
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".txt", ".gpkg", ".geojson", ".shp")
+_OPENERS = dict.fromkeys(_TABLE_EXTENSIONS, "open_table") | {".rgm": "load_model"}
+_MOST_FAULTS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Call:
+    """A source or a step. `lines` has the line of each argument."""
+
+    name: Text
+    operation: Operation
+    arguments: dict[str, Any]
+    lines: dict[str, int]
+    needs: set[str]
+
+
+@dataclass(frozen=True)
+class Output:
+    result: Reference
+    destination: Destination
+    line: int
+
+
+@dataclass
+class Catalog:
+    """`calls` come each after those it needs. Faults are gathered, to be shown all at once."""
+
+    path: Path
+    calls: dict[str, Call] = field(default_factory=dict)
+    outputs: list[Output] = field(default_factory=list)
+    region: Any = None
+    region_line: int = 1
+    faults: list[Fault] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def checking(
+        self, line: int, subject: str = "", lines: Mapping[str, int] | None = None
+    ) -> Iterator[None]:
+        """Record a fault and carry on. An error that names an argument takes its line in `lines`."""
+        try:
+            yield
+        except Fault as fault:
+            self.faults.append(fault)
+        except InputError as error:
+            at = (lines or {}).get(error.argument or "", line)
+            self.faults.append(Fault(at, f"{subject}: {error}" if subject else str(error)))
+
+    def raise_faults(self) -> None:
+        ordered = sorted(self.faults, key=lambda fault: fault.line)
+        messages = list(dict.fromkeys(f"{self.path}:{fault.line}: {fault}" for fault in ordered))
+        if len(messages) > _MOST_FAULTS_SHOWN:
+            messages[_MOST_FAULTS_SHOWN:] = [f"... and {len(messages) - _MOST_FAULTS_SHOWN} more."]
+        if messages:
+            raise CatalogError("\n".join(messages))
+
+
+def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
+    """The catalog, less whatever is at fault."""
+    catalog, sections = Catalog(path), {}
+    try:
+        document = load(path)
+        for key in document:
+            if key not in _SECTIONS:
+                raise Fault(
+                    key.line, f"A catalog has no section '{key}'. {suggest(key, _SECTIONS)}"
+                )
+        sections = {str(key): node for key, node in expand(document, overrides).items()}
+        sources = as_entries(sections.get("sources"), "`sources`", "seabed: {path: depth.tif}")
+        steps = as_entries(
+            sections.get("steps"), "`steps`", "slope: {op: slope, elevation: seabed}"
+        )
+        outputs = as_entries(sections.get("outputs"), "`outputs`", "slope: out/slope.tif")
+        named = Entries(sources)
+        for name, node in steps.items():
+            named.add(name, node)
+    except Fault as fault:
+        catalog.faults.append(fault)
+        return catalog
+
+    reader = Reader(path.absolute().parent, named.keys())
+    for name, node in named.items():
+        with catalog.checking(name.line):
+            catalog.calls[name] = _call(name, node, name in sources, reader)
+    for name, node in outputs.items():
+        with catalog.checking(name.line, name):
+            catalog.outputs += _outputs(name, node, reader)
+    if not outputs:
+        catalog.faults.append(Fault(1, "The catalog writes nothing. Add `outputs`."))
+    if "region" in sections and not is_null(sections["region"]):
+        catalog.region_line = sections["region"].line
+        with catalog.checking(catalog.region_line):
+            catalog.region = reader.value(sections["region"], Region, "region")
+    _order(catalog)
+    return catalog
+
+
+def find_operation(name: str) -> Operation | None:
+    return getattr(getattr(reefgrid, name), "operation", None) if name in dir(reefgrid) else None
+
+
+def _with_path(node: Node) -> Entries:
+    """A bare path is short for {path: ...}."""
+    if isinstance(node, Entries):
+        return node
+    return at_line(Entries({Text("path", node.line): node}), node.line)
+
+
+def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
+    if is_source:
+        given = _with_path(node)
+        path = given.get(Text("path", 0))
+        op: Any = _OPENERS.get(
+            Path(path).suffix.lower() if isinstance(path, Text) else "", "open_raster"
+        )
+    else:
+        given = as_entries(node, f"The step '{name}'", "{op: slope, elevation: seabed}")
+        if not isinstance(op := given.get(Text("op", 0)), Text):
+            raise Fault(name.line, f"The step '{name}' needs `op`: the name of an operation.")
+    if (operation := find_operation(op)) is None:
+        hint = suggest(op, filter(find_operation, dir(reefgrid)))
+        raise Fault(op.line, f"There is no operation '{op}'. {hint}")
+    entries = Entries({key: value for key, value in given.items() if is_source or key != "op"})
+    known = len(reader.references)
+    arguments = reader.arguments(operation, at_line(entries, given.line), f"{name}: {op}")
+    needs = {reference.name for reference in reader.references[known:]}
+    return Call(name, operation, arguments, {key: key.line for key in entries}, needs)
+
+
+def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
+    if (result := reader.reference(name, ("raster", "table", "model", "number"))) is None:
+        raise reader.unknown(name)
+    for each in node if isinstance(node, Items) else [node]:
+        arguments = reader.arguments(DESTINATION, _with_path(each), f"The output '{name}'")
+        if any(isinstance(value, Reference) for value in arguments.values()):
+            raise Fault(each.line, "An output's `nodata` and `scale` must be plain numbers.")
+        yield Output(result, DESTINATION.call(arguments), each.line)
+
+
+def _order(catalog: Catalog) -> None:
+    calls = catalog.calls
+    try:
+        order = graphlib.TopologicalSorter(
+            {name: sorted(x.needs) for name, x in calls.items()}
+        ).static_order()
+        catalog.calls = {str(name): calls[name] for name in order if name in calls}
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"A step cannot need itself: {' needs '.join(cycle)}. Break the circle."
+        catalog.faults.append(Fault(calls[cycle[0]].name.line, message))
+        catalog.calls = {}

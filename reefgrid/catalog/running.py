@@ -1,0 +1,128 @@
+"""Rehearsing a catalog, which finds its faults without computing, and then running it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from reefgrid.catalog.arguments import Reference
+from reefgrid.catalog.document import Fault
+from reefgrid.catalog.parsing import Call, Catalog, parse
+from reefgrid.errors import CatalogError, InputError, suggest
+from reefgrid.models.model import Model
+from reefgrid.outputs.destination import Destination
+from reefgrid.outputs.writing import PathGuard, Written, prepare, source_files, write_prepared
+from reefgrid.spatial.clipping import read_region
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.operation import is_table
+from reefgrid.tiling.resources import resources
+
+
+def run(
+    catalog: Path | str,
+    *,
+    vars: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+) -> list[Written]:
+    """Check a whole catalog, then compute and write its outputs.
+
+    Parameters
+    ----------
+    catalog
+        The YAML file.
+    vars
+        Values to use in place of those under its `vars`.
+    workers, memory
+        As for `resources`.
+    """
+    with resources(workers=workers, memory=memory):
+        return Rehearsal(Path(catalog), vars or {}).perform()
+
+
+def kind_of(result: Any) -> str:
+    if isinstance(result, Layer):
+        return "raster"
+    return "model" if isinstance(result, Model) else "table" if is_table(result) else "number"
+
+
+class Rehearsal:
+    """A catalog in which no fault could be found without computing.
+
+    Every source is opened and every step built, with stand-ins for samples and fits.
+    """
+
+    def __init__(self, path: Path, overrides: Mapping[str, Any]) -> None:
+        self.catalog: Catalog = parse(path, overrides)
+        self.results: dict[str, Any] = {}
+        self._stand_ins: set[str] = set()
+        for name, call in self.catalog.calls.items():
+            if call.needs <= self.results.keys():
+                self._evaluate(call, rehearse=True)
+                if call.operation.rehearsal or call.needs & self._stand_ins:
+                    self._stand_ins.add(name)
+        self.outputs = self._prepare_outputs()
+
+    def perform(self) -> list[Written]:
+        """Compute the samples and fits that the outputs need, in order, and then write."""
+        wanted = {output.result.name for output in self.catalog.outputs}
+        wanted |= (
+            {self.catalog.region.name} if isinstance(self.catalog.region, Reference) else set()
+        )
+        for name, call in reversed(self.catalog.calls.items()):
+            wanted |= call.needs if name in wanted else set()
+        for name, call in self.catalog.calls.items():
+            if name in wanted and name in self._stand_ins:
+                self._evaluate(call, rehearse=False)
+                self.catalog.raise_faults()
+        outputs = self._prepare_outputs() if self._stand_ins else self.outputs
+        try:
+            return write_prepared(outputs)
+        except InputError as error:
+            raise CatalogError(f"{self.catalog.path}: {error}") from error
+
+    def _evaluate(self, call: Call, rehearse: bool) -> None:
+        name = str(call.name)
+        with self.catalog.checking(call.name.line, name, call.lines):
+            self.results[name] = call.operation.call(self._resolve(call.arguments), name, rehearse)
+
+    def _resolve(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._resolve(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._resolve(each) for each in value]
+        if not isinstance(value, Reference):
+            return value
+        result = self.results[value.name]
+        if value.part is not None:
+            parts = result.parts if isinstance(result, Model) else ()
+            if value.part not in parts:
+                hint = suggest(value.part, parts) if parts else "Only models have parts."
+                raise Fault(value.line, f"'{value.name}' has no part '{value.part}'. {hint}")
+            result = getattr(result, value.part)
+        if kind_of(result) not in value.kinds:
+            wanted = " or a ".join(value.kinds)
+            raise Fault(value.line, f"'{value}' is a {kind_of(result)}. Name a {wanted} here.")
+        return result
+
+    def _prepare_outputs(self) -> list[tuple[Any, Destination]]:
+        catalog, region, prepared = self.catalog, None, []
+        sources = [file for result in self.results.values() for file in source_files(result)]
+        sources += [str(catalog.region)] if isinstance(catalog.region, Path) else []
+        is_unresolved = (
+            isinstance(catalog.region, Reference) and catalog.region.name not in self.results
+        )
+        if catalog.region is not None and not is_unresolved:
+            with catalog.checking(catalog.region_line):
+                region = read_region(self._resolve(catalog.region))
+        guard = PathGuard(sources)
+        for output in catalog.outputs:
+            if output.result.name in self.results:
+                with catalog.checking(
+                    output.line, str(output.result), {"region": catalog.region_line}
+                ):
+                    prepared.append(
+                        prepare(self._resolve(output.result), output.destination, region)
+                    )
+                    guard.claim(*prepared[-1])
+        catalog.raise_faults()
+        return prepared

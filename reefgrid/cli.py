@@ -1,0 +1,132 @@
+"""The `reefgrid` command. Heavy imports wait until a command needs them."""
+
+import argparse
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from reefgrid.errors import InputError, ReefgridError
+
+_MOST_FILES_LISTED = 30
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write it as NAME=VALUE, not '{text}'")
+    return name, value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="reefgrid",
+        description="Heat stress, terrain and model maps for coral reefs, as Cloud-Optimized GeoTIFFs.",
+        epilog="Exit status 2 means that the catalog or its inputs are at fault.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    run = commands.add_parser("run", help="check a catalog, then write its outputs")
+    check = commands.add_parser("check", help="find a catalog's faults without computing")
+    for command, action in ((run, _run), (check, _check)):
+        command.set_defaults(action=action)
+        command.add_argument("catalog", type=Path, help="a YAML file")
+        command.add_argument(
+            "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE",
+            help="override one of the catalog's vars; paths stay relative to the catalog",
+        )  # fmt: skip
+    run.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
+    run.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half the machine's)")
+    example = commands.add_parser("example", help="write a synthetic reef and a catalog for it")
+    example.set_defaults(action=_example)
+    example.add_argument("folder", type=Path)
+    return parser
+
+
+def _shown(path: Path) -> str:
+    path = Path(os.path.normpath(path.absolute()))
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _print_columns(rows: Sequence[tuple[str, str]]) -> None:
+    width = max(len(first) for first, _ in rows)
+    for first, second in rows:
+        print(f"  {first:{width}}  {second}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    started = time.perf_counter()
+    from reefgrid.catalog.running import run
+    from reefgrid.grid.units import format_bytes
+
+    written = run(
+        options.catalog, vars=dict(options.set), workers=options.workers, memory=options.memory
+    )
+    print(
+        f"Wrote {len(written)} file{'s' * (len(written) > 1)} in {time.perf_counter() - started:.1f} s:"
+    )
+    rows = [
+        (_shown(x.path), f"{format_bytes(x.path.stat().st_size):>8}  {x.summary}") for x in written
+    ]
+    if len(rows) > _MOST_FILES_LISTED:
+        half = _MOST_FILES_LISTED // 2
+        rows[half:-half] = [(f"... {len(rows) - 2 * half} more", "")]
+    _print_columns(rows)
+
+
+def _check(options: argparse.Namespace) -> None:
+    from reefgrid.catalog.running import Rehearsal, kind_of
+
+    def describe(result: object) -> str:
+        if kind_of(result) != "raster":
+            return f"a {kind_of(result)}"
+        grid, times, meaning = (getattr(result, key) for key in ("grid", "times", "meaning"))
+        return "; ".join(str(part) for part in (grid, times, meaning.units) if part)
+
+    rehearsal = Rehearsal(options.catalog, dict(options.set))
+    print("Sources and steps:")
+    _print_columns([(name, describe(result)) for name, result in rehearsal.results.items()])
+    print("Outputs:")
+    _print_columns(
+        [(_shown(target.path), describe(result)) for result, target in rehearsal.outputs]
+    )
+    print("No faults found.")
+
+
+def _example(options: argparse.Namespace) -> None:
+    from reefgrid.example.synthetic import write_example
+
+    print(f"Wrote a synthetic reef. Next: reefgrid run {write_example(options.folder)}")
+
+
+class _Messages(logging.Handler):
+    """Prints each message once. It looks up stderr each time, which a progress bar redirects."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        if message not in self._seen:
+            self._seen.add(message)
+            print(message, file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    logger, messages = logging.getLogger("reefgrid"), _Messages()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(messages)
+    try:
+        options.action(options)
+    except ReefgridError as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. No partly written file was left.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(messages)
+    return 0

@@ -1,0 +1,41 @@
+"""The errors that blame the input rather than the program."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ReefgridError(Exception):
+    """Base class. The message names the cause and the remedy."""
+
+
+class InputError(ReefgridError, ValueError):
+    """A file, value or argument cannot be used. `argument` names the argument, where known."""
+
+    def __init__(self, message: str, argument: str | None = None) -> None:
+        super().__init__(message)
+        self.argument = argument
+
+
+class CatalogError(InputError):
+    """A fault in a catalog. Each line of the message starts with the file and line."""
+
+
+class OutputError(ReefgridError, OSError):
+    """A result could not be written."""
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """A sentence offering the choice closest to a mistyped name, or else listing them."""
+    by_folded = {str(choice).casefold(): str(choice) for choice in choices}
+    for close in difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close]}'?"
+    if not by_folded:
+        return "There are none to choose from."
+    return f"Choose from: {abridge(list(by_folded.values()), most=30)}."
+
+
+def abridge(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

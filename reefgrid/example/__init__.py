@@ -1,0 +1,1 @@
+"""A synthetic reef, with a catalog that runs the whole job on it."""

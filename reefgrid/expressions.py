@@ -1,0 +1,208 @@
+"""Arithmetic over named arrays. Python's parser reads the text, but Python never runs it."""
+
+import ast
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from reefgrid.errors import InputError, suggest
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 200
+
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    # numpy makes NaN ** 0 and 1 ** NaN equal 1, which would turn nodata into a value.
+    ast.Pow: lambda base, exponent: _unless_missing(np.power(base, exponent), base, exponent),
+}
+_TESTS: dict[type, Callable[..., Any]] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.And: np.logical_and,
+    ast.BitAnd: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.BitOr: np.logical_or,
+    ast.Not: np.logical_not,
+    ast.Invert: np.logical_not,
+}
+_CONSTANTS = {"pi": np.pi, "nodata": np.nan}
+
+
+def _is_text(values: Any) -> bool:
+    return np.asarray(values).dtype.kind in "OU"
+
+
+def _missing(values: Any) -> Any:
+    return values != values  # True for NaN, among numbers and among text alike.
+
+
+def _unless_missing(result: Any, *operands: Any) -> Any:
+    missing = functools.reduce(np.logical_or, map(_missing, operands))
+    return np.where(missing, np.float32(np.nan), result)
+
+
+def _test(operator: ast.AST, *operands: Any) -> Any:
+    if len({_is_text(operand) for operand in operands}) > 1:
+        raise TypeError("text is compared with a number")
+    return _unless_missing(_TESTS[type(operator)](*operands), *operands)
+
+
+_FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "abs": (1, np.abs),
+    "sqrt": (1, np.sqrt),
+    "exp": (1, np.exp),
+    "log": (1, np.log),
+    "log10": (1, np.log10),
+    "sin": (1, np.sin),
+    "cos": (1, np.cos),
+    "tan": (1, np.tan),
+    "atan": (1, np.arctan),
+    "atan2": (2, np.arctan2),
+    "hypot": (2, np.hypot),
+    "radians": (1, np.radians),
+    "degrees": (1, np.degrees),
+    "floor": (1, np.floor),
+    "ceil": (1, np.ceil),
+    "round": (1, np.rint),
+    "min": (2, np.minimum),
+    "max": (2, np.maximum),
+    "clip": (3, np.clip),
+    "where": (3, lambda test, yes, no: _unless_missing(np.where(test != 0, yes, no), test)),
+    "isnodata": (1, lambda values: np.float32(1) * _missing(values)),
+    "fill": (2, lambda values, substitute: np.where(_missing(values), substitute, values)),
+}
+
+
+def _is_test(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "id", None) == "isnodata"
+    return isinstance(node, ast.Compare) or type(getattr(node, "op", None)) in _TESTS
+
+
+class Expression:
+    """A checked expression over `available` names. Nodata in an operand gives nodata."""
+
+    def __init__(self, text: str, available: Iterable[str], argument: str = "expression") -> None:
+        self.text, self._argument = text, argument
+        self._available = list(available)
+        self._quoted: dict[str, str] = {}
+        self.names: list[str] = []
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"An expression may have at most {MAX_LENGTH} characters.", argument)
+        source = re.sub(r"`([^`]+)`", self._quote, text)
+        try:
+            self._tree = ast.parse(f"({source}\n)", mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self._error(
+                "it is not valid. Check its brackets and operators; equality is ==, and a name "
+                "with spaces goes between `backticks`."
+            ) from None
+        self._check(self._tree, depth=0)
+
+    @property
+    def is_test(self) -> bool:
+        """Whether the result can only be 0, 1 or nodata."""
+        return _is_test(self._tree)
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """The result, with NaN wherever it is not finite."""
+        try:
+            with np.errstate(all="ignore"):
+                result = self._evaluate(self._tree, values)
+                return np.where(np.isfinite(result), result, np.float32(np.nan))
+        except TypeError:
+            raise self._error("it uses text as a number. Compare text with == or !=.") from None
+
+    def _quote(self, match: re.Match[str]) -> str:
+        stand_in = f"quoted_name_{len(self._quoted)}_"
+        self._quoted[stand_in] = match[1]
+        return stand_in
+
+    def _error(self, reason: str) -> InputError:
+        return InputError(f"Cannot use the expression '{self.text}': {reason}", self._argument)
+
+    def _check(self, node: ast.AST, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(f"it nests more than {MAX_DEPTH} deep. Split it into steps.")
+        operands: list[ast.expr] = []
+        match node:
+            case ast.Constant(value=str()):
+                pass
+            case ast.Constant(value=int() | float() as number) if number < 1e308:
+                pass
+            case ast.Name():
+                node.id = self._quoted.get(node.id, node.id)
+                if node.id in self._available:
+                    self.names += [node.id] if node.id not in self.names else []
+                elif node.id not in _CONSTANTS:
+                    hint = suggest(node.id, self._available)
+                    raise self._error(f"'{node.id}' is unknown. {hint}")
+            case ast.BinOp(op=ast.BitXor()):
+                raise self._error("write powers with **, not ^.")
+            case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) if not (
+                _is_test(node.left) and _is_test(node.right)
+            ):
+                raise self._error("& and | bind tighter than comparisons. Write 'and' or 'or'.")
+            case ast.BinOp() if type(node.op) in _ARITHMETIC | _TESTS:
+                operands = [node.left, node.right]
+            case ast.UnaryOp():
+                operands = [node.operand]
+            case ast.BoolOp():
+                operands = node.values
+            case ast.Compare() if all(type(operator) in _TESTS for operator in node.ops):
+                operands = [node.left, *node.comparators]
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                if name not in _FUNCTIONS:
+                    raise self._error(f"there is no function '{name}'. {suggest(name, _FUNCTIONS)}")
+                if len(node.args) != _FUNCTIONS[name][0]:
+                    raise self._error(f"{name}() takes {_FUNCTIONS[name][0]} argument(s).")
+                operands = node.args
+            case _:
+                raise self._error(
+                    "only numbers, names, arithmetic, comparisons and these functions are "
+                    f"allowed: {', '.join(_FUNCTIONS)}."
+                )
+        for operand in operands:
+            self._check(operand, depth + 1)
+
+    def _evaluate(self, node: Any, values: Mapping[str, Any]) -> Any:
+        def each(nodes: Iterable[ast.expr]) -> list[Any]:
+            return [self._evaluate(operand, values) for operand in nodes]
+
+        match node:
+            case ast.Constant(value=str()):
+                return node.value
+            case ast.Constant():
+                return float(node.value)  # type: ignore[arg-type]
+            case ast.Name():
+                return values[node.id] if node.id in self.names else _CONSTANTS[node.id]
+            case ast.Call():
+                result = _FUNCTIONS[node.func.id][1](*each(node.args))  # type: ignore[attr-defined]
+            case ast.BoolOp():
+                result = functools.reduce(functools.partial(_test, node.op), each(node.values))
+            case ast.Compare():
+                terms = each([node.left, *node.comparators])
+                result = functools.reduce(np.multiply, map(_test, node.ops, terms, terms[1:]))
+            case _:
+                unary = isinstance(node, ast.UnaryOp)
+                operands = each([node.operand] if unary else [node.left, node.right])
+                if type(node.op) in _TESTS:
+                    result = _test(node.op, *operands)
+                else:
+                    result = _ARITHMETIC[type(node.op)](*operands)
+        # A Python float takes its operand's precision, so a float32 0.1 is not above 0.1.
+        return float(result) if np.ndim(result) == 0 and not _is_text(result) else result

@@ -1,0 +1,53 @@
+"""What a raster's values stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+Kind = Literal["continuous", "angle", "classes", "mask"]
+
+_CLASS_TYPES = (np.dtype("uint8"), np.dtype("int8"))
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """`kind` decides how values may be averaged: angles, classes and masks may not be."""
+
+    name: str
+    units: str | None = None
+    long_name: str | None = None
+    kind: Kind = "continuous"
+    positive: str | None = None
+    # The date or period that a static raster was selected from.
+    date: str | None = None
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("classes", "mask")
+
+    @classmethod
+    def from_attrs(cls, name: object, attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> "Meaning":
+        """Read CF attributes, or those that `attrs` wrote. Unscaled bytes are taken as classes."""
+
+        def text(key: str) -> str | None:
+            value = attrs.get(key)
+            return (value.strip() or None) if isinstance(value, str) else None
+
+        kind: Any = text("kind")
+        if dtype == np.bool_:
+            kind = "mask"
+        elif kind not in get_args(Kind):
+            unscaled_bytes = dtype in _CLASS_TYPES and attrs.get("scale_factor", 1) == 1
+            kind = "classes" if unscaled_bytes or "flag_values" in attrs else "continuous"
+        positive = (text("positive") or "").lower() or None
+        if positive is None and (text("standard_name") or "").startswith("sea_floor_depth"):
+            positive = "down"
+        return cls(str(name), text("units"), text("long_name"), kind, positive, text("date"))
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        attrs = {"units": self.units, "long_name": self.long_name, "positive": self.positive}
+        attrs |= {"kind": None if self.kind == "continuous" else self.kind, "date": self.date}
+        return {key: value for key, value in attrs.items() if value is not None}

@@ -1,0 +1,70 @@
+"""The true size of a grid's cells on the ground."""
+
+import functools
+
+import numpy as np
+
+from reefgrid.grid.grid import Grid, reproject
+from reefgrid_kernels.jit import Array
+
+# UTM and State Plane stay well within this, and keep their nominal size as they do in every GIS.
+TOLERATED_DISTORTION = 0.01
+
+
+def _measure(grid: Grid, rows: Array, column: float) -> tuple[Array, Array]:
+    """Geodesic lengths of short lines through the cells' centres, scaled up to whole cells."""
+    geodetic, geod = grid.crs.geodetic_crs, grid.crs.get_geod()
+    assert geodetic is not None and geod is not None
+    share = min(1.0, (1e-2 if grid.is_geographic else 1e3) / max(grid.dx, grid.dy))
+
+    def length(down: float, across: float) -> Array:
+        ends = []
+        for side in (-share / 2, share / 2):
+            x, y = np.broadcast_arrays(
+                *grid.coordinates(rows + side * down, column + side * across)
+            )
+            longitude, latitude = reproject(x.copy(), y.copy(), grid.wkt, geodetic.to_wkt())
+            ends += [longitude.tolist(), np.clip(latitude, -90, 90).tolist()]
+        return np.maximum(geod.inv(*ends)[2], 1e-9) / share
+
+    return length(0, 1), length(1, 0)
+
+
+@functools.lru_cache(maxsize=32)
+def cell_metres(grid: Grid) -> tuple[Array, Array]:
+    """The width and height in metres of the cells in each row, along the middle column."""
+    rows = np.arange(grid.height) + 0.5
+    if not grid.is_geographic:
+        unit = grid.crs.axis_info[0].unit_conversion_factor
+        nominal = np.full(grid.height, grid.dx * unit), np.full(grid.height, grid.dy * unit)
+        if grid.crs.geodetic_crs is None:  # A local survey grid.
+            return nominal
+        projection = grid.crs.to_2d().coordinate_operation
+        method = projection.method_name if projection else ""
+        is_mercator = method.startswith(("Mercator", "Popular Visualisation"))
+        probes = _measure(grid, rows[[0, grid.height // 2, -1]], grid.width / 2)
+        distortion = np.abs(np.array(probes) / np.array(nominal)[:, :1] - 1).max()
+        if not (is_mercator or distortion > TOLERATED_DISTORTION):
+            return nominal
+    return _measure(grid, rows, grid.width / 2)
+
+
+def row_metres(grid: Grid, top: int, bottom: int) -> tuple[Array, Array]:
+    """`cell_metres` for a run of rows, repeating the edge rows beyond the grid."""
+    rows = np.clip(np.arange(top, bottom), 0, grid.height - 1)
+    dx, dy = cell_metres(grid)
+    return dx[rows], dy[rows]
+
+
+def typical_cell_metres(grid: Grid) -> float:
+    """The longer side of the middle cell."""
+    return max(float(sizes[grid.height // 2]) for sizes in cell_metres(grid))
+
+
+def east_west_distortion(grid: Grid) -> float:
+    """By what share the cells at the grid's sides differ in size from those in its middle."""
+    if grid.is_geographic or grid.crs.geodetic_crs is None:
+        return 0.0
+    rows = np.array([0.5, grid.height - 0.5])
+    west, middle, east = (np.array(_measure(grid, rows, grid.width * at)) for at in (0, 0.5, 1))
+    return float(np.nan_to_num(np.abs(np.array([west, east]) / middle - 1)).max())

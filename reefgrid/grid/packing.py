@@ -1,0 +1,84 @@
+"""How stored numbers map to values and to nodata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reefgrid_kernels import cells
+from reefgrid_kernels.jit import Array
+
+# Beyond this lie only fill values: netCDF's default, GDAL's and Esri's, and infinities.
+_LARGEST_VALUE = 1e30
+_CUSTOMARY_FILLS = (-9999.0, -32768.0, -32767.0)
+
+
+def _decimal(number: Any) -> float:
+    """A float32 scale of 0.01 means 0.01, not 0.009999999776."""
+    return float(str(np.ravel(number)[0]))
+
+
+@dataclass(frozen=True)
+class Packing:
+    scale: float = 1.0
+    offset: float = 0.0
+    fills: tuple[float, ...] = ()
+    valid: tuple[float, float] = (-_LARGEST_VALUE, _LARGEST_VALUE)
+    unsigned: bool = False
+
+    @classmethod
+    def from_attrs(
+        cls, attrs: Mapping[str, Any], dtype: np.dtype[Any], nodata: float | None = None
+    ) -> "Packing":
+        """Read CF attributes. Unpacked data that declares no fill number gets the customary ones."""
+        scale, offset = _decimal(attrs.get("scale_factor", 1)), _decimal(attrs.get("add_offset", 0))
+        unsigned = dtype.kind == "i" and str(attrs.get("_Unsigned", "")).lower() == "true"
+
+        def as_stored(numbers: Any) -> list[float]:
+            numbers = np.ravel(numbers).astype(float)
+            if dtype.kind == "f":
+                with np.errstate(over="ignore"):
+                    return numbers.astype(dtype).astype(float).tolist()
+            return (numbers % 256.0**dtype.itemsize if unsigned else numbers).tolist()
+
+        declared = [nodata, *(attrs.get(key) for key in ("_FillValue", "missing_value", "nodata"))]
+        fills = [fill for each in declared if each is not None for fill in as_stored(each)]
+        fills = [fill for fill in dict.fromkeys(fills) if not np.isnan(fill)]
+        is_packed = (scale, offset) != (1, 0)
+        if not fills:
+            fills = list(_CUSTOMARY_FILLS[1:] if is_packed else _CUSTOMARY_FILLS)
+        # CF gives a valid range in stored units. Of another type it may be either, so is ignored.
+        limits = [*np.ravel(attrs.get("valid_range", [None, None]))]
+        limits = [attrs.get("valid_min", limits[0]), attrs.get("valid_max", limits[-1])]
+        low, high = (
+            as_stored(limit)[0] if np.asarray(limit).dtype.name == dtype.name else widest
+            for limit, widest in zip(limits, cls.valid, strict=True)
+        )
+        valid = max(low, -_LARGEST_VALUE), min(high, _LARGEST_VALUE)
+        return cls(scale, offset, tuple(fills), valid, unsigned)
+
+    def unpack_box(
+        self,
+        stored: Array,
+        corner: tuple[int, int, int],
+        flip_rows: bool,
+        out: Array,
+        out_corner: tuple[int, int, int],
+        shape: tuple[int, int, int],
+    ) -> None:
+        """Decode a (step, row, column) box of `stored` into a box of the float32 array `out`."""
+        dtype = np.dtype("float32") if stored.dtype == np.float16 else stored.dtype
+        stored = np.ascontiguousarray(stored, dtype.newbyteorder("="))
+        if self.unsigned or stored.dtype == np.bool_:
+            stored = stored.view(f"u{stored.itemsize}")
+        if len(self.fills) > 3:
+            stored = np.where(np.isin(stored, self.fills), np.nan, stored)
+        fills: Any = (*self.fills, np.nan, np.nan, np.nan)[:3]
+        scaling = self.scale, self.offset, self.valid, fills
+        cells.unpack(stored, corner, flip_rows, *scaling, out, out_corner, shape)
+
+    def unpack(self, stored: Array, flip_rows: bool = False) -> Array:
+        out = np.empty(stored.shape, np.float32)
+        self.unpack_box(stored, (0, 0, 0), flip_rows, out, (0, 0, 0), out.shape)  # type: ignore[arg-type]
+        return out

@@ -1,0 +1,145 @@
+"""Time axes: the dates of a raster's steps, and the period that each one stands for."""
+
+import datetime
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from reefgrid.errors import InputError, abridge
+from reefgrid_kernels.jit import Array
+
+Period = Literal["day", "week", "month", "year"]
+_NUMPY_UNITS = {"day": "D", "month": "M", "year": "Y"}
+_MONDAY = np.datetime64("1969-12-29")
+
+
+def period_bounds(days: Array, period: Period) -> tuple[Array, Array]:
+    """The first day of each day's period, and of the next period. Weeks start on Monday."""
+    if period == "week":
+        starts = days - (days - _MONDAY).astype(int) % 7
+        return starts, starts + 7
+    whole = days.astype(f"M8[{_NUMPY_UNITS[period]}]")
+    return whole.astype("M8[D]"), (whole + 1).astype("M8[D]")
+
+
+def period_labels(days: Array, period: Period) -> list[str]:
+    """ISO 8601 names: 2016-03-26, 2016-W12, 2016-03 or 2016."""
+    if period == "week":
+        return ["{}-W{:02}".format(*day.isocalendar()[:2]) for day in days.tolist()]
+    return [str(label) for label in days.astype(f"M8[{_NUMPY_UNITS[period]}]")]
+
+
+def parse_period(label: str) -> tuple[np.datetime64, Period] | None:
+    """The first day and the length of a period named as `period_labels` does."""
+    try:
+        if week := re.fullmatch(r"(\d{4})-W(\d\d)", label):
+            monday = datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1)
+            return np.datetime64(monday), "week"
+        if re.fullmatch(r"\d{4}(-\d\d){0,2}", label):
+            periods: tuple[Period, ...] = ("year", "month", "day")
+            return np.datetime64(label).astype("M8[D]"), periods[label.count("-")]
+    except ValueError:
+        return None
+    return None
+
+
+def to_stamps(dates: Any, subject: str) -> Array:
+    """datetime64 seconds, from numpy, Python or cftime dates."""
+    dates = np.asarray(dates)
+    if dates.dtype.kind == "O":
+        dates = np.array([date.isoformat() for date in dates])
+    try:
+        stamps = dates.astype("M8[s]")
+    except ValueError as error:
+        raise InputError(
+            f"{subject} has a date that the real calendar lacks ({error}). Convert it to the "
+            "standard calendar first."
+        ) from None
+    if np.isnat(stamps).any():
+        raise InputError(f"{subject} has a step without a date. Drop that step.")
+    return stamps
+
+
+def describe_days(days: Array) -> str:
+    """Sorted days as a short list of dates and ranges."""
+    runs = np.split(days, np.flatnonzero(np.diff(days).astype(int) > 1) + 1)
+    return abridge(f"{run[0]} to {run[-1]}" if run.size > 1 else run[0] for run in runs)
+
+
+@dataclass(frozen=True, eq=False)
+class TimeAxis:
+    """Ascending `stamps`, at most one per `period`. The time of day is kept but never compared."""
+
+    stamps: Array
+    period: Period = "day"
+
+    @classmethod
+    def of(cls, stamps: Array, period: Period | None = None) -> "TimeAxis":
+        """An axis whose period, unless given, is a month or year if the steps are that far apart."""
+        spacing = np.diff(stamps.astype("M8[D]")).astype(int)
+        if period is None and spacing.size:
+            for candidate, shortest, longest in (("month", 28, 31), ("year", 365, 366)):
+                distinct = np.unique(stamps.astype(f"M8[{_NUMPY_UNITS[candidate]}]")).size
+                if shortest <= spacing.min() <= longest and distinct == stamps.size:
+                    period = candidate  # type: ignore[assignment]
+        return cls(stamps.astype("M8[s]"), period or "day")
+
+    def __len__(self) -> int:
+        return self.stamps.size
+
+    def __repr__(self) -> str:
+        first, last = period_labels(self.starts[[0, -1]], self.period)
+        return f"{len(self)} {self.period}{'s' * (len(self) > 1)} from {first} to {last}"
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return period_bounds(self.stamps.astype("M8[D]"), self.period)
+
+    @property
+    def starts(self) -> Array:
+        return self._bounds[0]
+
+    @property
+    def ends(self) -> Array:
+        return self._bounds[1]
+
+    @property
+    def labels(self) -> list[str]:
+        return period_labels(self.starts, self.period)
+
+    @functools.cached_property
+    def is_daily(self) -> bool:
+        """Whether most steps follow the one before by a day."""
+        spacing = np.diff(self.starts).astype(int)
+        return self.period == "day" and (
+            not spacing.size or 2 * (spacing == 1).sum() >= spacing.size
+        )
+
+    @functools.cached_property
+    def ordinals(self) -> Array:
+        """Numbers by which to group steps, so that daily rasters agree on their groups."""
+        return self.starts.astype(int) if self.is_daily else np.arange(len(self))
+
+    def take(self, steps: Array) -> "TimeAxis":
+        return TimeAxis(self.stamps[steps], self.period)
+
+    def locate(self, days: Array) -> Array:
+        """The step whose period holds each day, or -1."""
+        steps = np.searchsorted(self.starts, days, side="right") - 1
+        return np.where((steps >= 0) & (days < self.ends[steps]), steps, -1)
+
+
+def order_steps(stamps: Array, subject: str) -> list[Array]:
+    """For each day in order, the indices of the stamps on it. Several are repeats of one another."""
+    order = np.argsort(stamps, kind="stable")
+    days = stamps[order].astype("M8[D]")
+    repeated = days[1:] == days[:-1]
+    if (clash := repeated & (stamps[order][1:] != stamps[order][:-1])).any():
+        raise InputError(
+            f"{subject} has several times of day on {days[1:][clash][0]}. Use one product, with "
+            "at most one step a day: average any sub-daily data to daily first."
+        )
+    return np.split(order, np.flatnonzero(~repeated) + 1)

@@ -1,0 +1,1 @@
+"""Reading rasters and tables, and writing files."""

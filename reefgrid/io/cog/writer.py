@@ -1,0 +1,111 @@
+"""Collecting one raster's blocks in whatever order they come, then laying out its files."""
+
+import math
+import struct
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reefgrid.grid.window import Window
+from reefgrid.io.cog import directories
+from reefgrid.io.cog.encoding import Block, Encoding, Fragment
+from reefgrid.io.files import published, writing
+from reefgrid.tiling import blocks
+from reefgrid.tiling.tasks import Task
+from reefgrid_kernels.jit import Array
+
+_UNFINISHED, _EMPTY = 0, -1
+
+
+class CogWriter:
+    """Blocks wait in a nameless file beside `path`, which the system removes however a run ends."""
+
+    def __init__(self, encoding: Encoding, n_steps: int, path: Path) -> None:
+        self.encoding, self._path = encoding, path
+        with writing(path):
+            folder = next(
+                folder for folder in path.absolute().parents if "{time}" not in str(folder)
+            )
+            folder.mkdir(parents=True, exist_ok=True)
+            self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._end = 0
+        counts = [math.prod(encoding.blocks_across(level)) for level in range(len(encoding.levels))]
+        self._offsets = [np.zeros((n_steps, count), np.int64) for count in counts]
+        self._sizes = [np.full((n_steps, count), _UNFINISHED, np.int64) for count in counts]
+        self._summaries = np.zeros((n_steps, counts[0], 5))
+        self._fragments: dict[tuple[int, int, int], list[tuple[Window, int]]] = {}
+
+    def close(self) -> None:
+        with writing(self._path):
+            self._spool.close()
+
+    def add(self, parts: Iterable[Block | Fragment]) -> None:
+        with writing(self._path), self._lock:
+            self._spool.seek(self._end)
+            for part in parts:
+                step, level, number = part[:3]
+                if isinstance(part, Fragment):
+                    waiting = self._fragments.setdefault((step, level, number), [])
+                    waiting.append((part.window, self._end))
+                    self._end += self._spool.write(part.values.data)
+                    continue
+                if part.summary is not None:
+                    self._summaries[step, number] = part.summary
+                self._offsets[level][step, number] = self._end
+                self._sizes[level][step, number] = len(part.data) if part.data else _EMPTY
+                self._end += self._spool.write(part.data or b"")
+
+    def unfinished(self, level: int) -> Iterator[Task]:
+        """Tasks for the blocks of a level that no tile filled. Finer levels must be finished."""
+        if level >= len(self._sizes):
+            return
+        for step, number in np.argwhere(self._sizes[level] == _UNFINISHED).tolist():
+            fragments = self._fragments.pop((step, level, number), [])
+            nbytes = 8 * self.encoding.side**2
+            yield Task(self._finish_block, step, level, number, fragments, nbytes=nbytes)
+
+    def _finish_block(
+        self, step: int, level: int, number: int, fragments: list[tuple[Window, int]]
+    ) -> None:
+        window = self.encoding.block_window(level, number)
+        pieces = [
+            np.frombuffer(self._read(offset, 4 * place.size), np.float32).reshape(1, *place.shape)
+            for place, offset in fragments
+        ]
+        places = [place.within(window) for place, _ in fragments]
+        values = blocks.assemble((1, *window.shape), places, *pieces)[0]
+        self.add(list(self.encoding.encode_level(step, level, window, values)))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with writing(self._path), self._lock:
+            self._spool.seek(offset)
+            return self._spool.read(size)
+
+    def statistics(self, steps: Array) -> dict[str, float]:
+        """GDAL's exact statistics of the stored numbers. Without any, only the valid percentage."""
+        summaries = self._summaries[steps].reshape(-1, 5)
+        counts, lows, highs, means, squares = summaries[summaries[:, 0] > 0].T
+        total = counts.sum()
+        found = {"VALID_PERCENT": 100 * total / (self.encoding.levels[0].size * steps.size)}
+        if total:
+            mean = (counts * means).sum() / total
+            variance = (squares + counts * (means - mean) ** 2).sum() / total
+            found |= {"MINIMUM": lows.min(), "MAXIMUM": highs.max(), "MEAN": mean}
+            found["STDDEV"] = math.sqrt(variance)
+        return {name: float(value) for name, value in found.items()}
+
+    def publish(self, path: Path, steps: Array, described: directories.Tags) -> None:
+        empty = self.encoding.empty_block
+        sizes: Sequence[Array] = [level[steps] for level in self._sizes]
+        stored_sizes = [np.where(level == _EMPTY, len(empty), level) for level in sizes]
+        with published(path) as partial, partial.open("wb") as file:
+            file.write(directories.head(self.encoding, described, stored_sizes))
+            for level in reversed(range(len(sizes))):
+                offsets = self._offsets[level][steps].ravel().tolist()
+                for offset, size in zip(offsets, sizes[level].ravel().tolist(), strict=True):
+                    data = empty if size == _EMPTY else self._read(offset, size)
+                    file.writelines((struct.pack("<I", len(data)), data, data[-4:]))

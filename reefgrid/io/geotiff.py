@@ -1,0 +1,120 @@
+"""GeoTIFFs, and whatever else GDAL reads."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+
+from reefgrid.errors import InputError, suggest
+from reefgrid.grid.axes import Orientation, check_latitudes, choose_crs
+from reefgrid.grid.grid import Grid
+from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.packing import Packing
+from reefgrid.grid.time import Period, parse_period
+from reefgrid.grid.window import Window
+from reefgrid.io.stored import Choices, Stored
+from reefgrid_kernels.jit import Array
+
+_DATE_IN_TEXT = re.compile(r"(?<!\d)(\d{4})[-._](\d\d)[-._](\d\d)(?!\d)")
+
+
+@dataclass(frozen=True)
+class StoredBands(Stored):
+    bands: tuple[int, ...]
+    # Those of bands that are not packed as the first is.
+    packings: dict[int, Packing]
+    has_mask: bool
+
+    def decode(self, first: int, window: Window, out: Array) -> None:
+        bands = list(self.bands[first : first + len(out)])
+        box = (window.top, window.bottom), (window.left, window.right)
+        # A handle belongs to one thread, and closing it empties its share of GDAL's cache.
+        with rasterio.open(self.path) as file:
+            stored = file.read(bands, window=box)
+            masks = file.read_masks(bands, window=box) if self.has_mask else None
+        flip = self.orientation.flip_rows
+        for step, band in enumerate(bands):
+            corner, packing = (step, 0, 0), self.packings.get(band, self.packing)
+            packing.unpack_box(stored, corner, flip, out, corner, (1, *window.shape))
+        if masks is not None:
+            out[(masks[:, ::-1] if flip else masks) == 0] = np.nan
+
+
+def describe(path: Path, choices: Choices) -> Stored:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        file = rasterio.open(path)
+    with file:
+        orientation = _orientation(file, choices, path)
+        bands, stamps, period = _choose_bands(file, choices.band or choices.variable, path)
+        first = bands[0] - 1
+        dtype = np.dtype(file.dtypes[first])
+        scalings = list(zip(file.scales, file.offsets, file.nodatavals, strict=True))
+        keys = ("scale_factor", "add_offset", "_FillValue")
+        attrs = {"units": file.units[first], **dict(zip(keys, scalings[first], strict=True))}
+        tags = {key.lower(): value for key, value in (file.tags() | file.tags(bands[0])).items()}
+        attrs = tags | attrs | {"units": attrs["units"] or tags.get("units") or tags.get("unit")}
+        if file.colorinterp[first] == ColorInterp.palette:
+            attrs["kind"] = "classes"
+
+        def packing(band: int) -> Packing:
+            declared = dict(zip(keys, scalings[band - 1], strict=True))
+            return Packing.from_attrs(declared, dtype, choices.nodata)
+
+        depth = file.count if file.interleaving == Interleaving.pixel else 1
+        return StoredBands(
+            path, orientation, Meaning.from_attrs(path.stem, attrs, dtype), packing(bands[0]),
+            (depth, *file.block_shapes[first]), stamps, period, bands,
+            {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
+            MaskFlags.per_dataset in file.mask_flag_enums[first],
+        )  # fmt: skip
+
+
+def _differ(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    return repr(first) != repr(second)  # NaN equals NaN as text.
+
+
+def _orientation(file: Any, choices: Choices, path: Path) -> Orientation:
+    dx, shear, west, skew, dy, north = file.transform[:6]
+    if file.transform.is_identity or shear or skew:
+        problem = "is rotated" if shear or skew else "has no georeferencing"
+        raise InputError(f"{path} {problem}. Make it a north-up grid first, with gdalwarp.")
+    wkt = choose_crs(choices.crs or file.crs or None, False, str(path))
+    west, north = min(west, west + dx * file.width), max(north, north + dy * file.height)
+    grid = Grid(wkt, west, north, abs(dx), abs(dy), file.height, file.width)
+    return Orientation(check_latitudes(grid, str(path)), flip_rows=dy > 0, flip_columns=dx < 0)
+
+
+def _choose_bands(
+    file: Any, wanted: int | str | None, path: Path
+) -> tuple[tuple[int, ...], Array | None, Period | None]:
+    """The bands to read and, if their descriptions are dates, those and their period."""
+    names = [text or str(number) for number, text in enumerate(file.descriptions, 1)]
+    if wanted is not None:
+        if isinstance(wanted, str) and wanted in names:
+            return (names.index(wanted) + 1,), None, None
+        if str(wanted).isdigit() and 1 <= int(wanted) <= file.count:
+            return (int(wanted),), None, None
+        message = f"{path} has {file.count} band(s), and none is '{wanted}'."
+        raise InputError(f"{message} {suggest(wanted, names)}", "band")
+    dates = [date for text in file.descriptions if (date := _band_date(text or ""))]
+    if len(dates) == file.count and len({period for _, period in dates}) == 1:
+        stamps, period = np.array([day for day, _ in dates], "M8[s]"), dates[0][1]
+        return file.indexes, stamps, None if period == "day" else period
+    if file.count == 1 or file.colorinterp[1:] == (ColorInterp.alpha,):
+        return (1,), None, None
+    raise InputError(
+        f"{path} has {file.count} bands, which are not described by dates. Give `band`. "
+        f"{suggest('', names)}",
+        "band",
+    )
+
+
+def _band_date(description: str) -> tuple[np.datetime64, Period] | None:
+    found = _DATE_IN_TEXT.search(description)
+    return parse_period("-".join(found.groups()) if found else description)

@@ -1,0 +1,1 @@
+"""Fitting models to surveys, validating them, and mapping their predictions."""

@@ -1,0 +1,85 @@
+"""Model files: a zip of JSON and numpy arrays. Loading one runs no code from it."""
+
+import dataclasses
+import importlib.metadata
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.units import format_bytes
+from reefgrid.io.files import published, require_file
+from reefgrid.models.forest import Forest
+from reefgrid.models.linear import Linear
+from reefgrid.models.model import Model, Predictor
+from reefgrid.tiling.operation import operation
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 4 * 10**9
+
+_ESTIMATORS: dict[str, Any] = {"glm": Linear, "random_forest": Forest}
+_DESCRIPTION = "model.json"
+
+
+def save_model(model: Model, path: Path) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "written_by": {x: importlib.metadata.version(x) for x in ("reefgrid", "scikit-learn")},
+        **{
+            key: getattr(model, key)
+            for key in ("method", "response", "outcome", "settings", "tables")
+        },
+        "predictors": [dataclasses.asdict(predictor) for predictor in model.predictors],
+    }
+    with (
+        published(path) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        with archive.open(_DESCRIPTION, "w") as file:
+            file.write(json.dumps(description, indent=1).encode())
+        for array in dataclasses.fields(_ESTIMATORS[model.method]):
+            with archive.open(f"{array.name}.npy", "w", force_zip64=True) as file:
+                np.save(file, getattr(model.estimator, array.name), allow_pickle=False)
+
+
+@operation
+def load_model(path: Path | str) -> Model:
+    """Open a model that was saved as a `.rgm` file.
+
+    Parameters
+    ----------
+    path
+        The file.
+    """
+    path = require_file(Path(path).expanduser())
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive, path)
+    except InputError:
+        raise
+    except Exception as error:
+        message = f"{path} is not a whole reefgrid model ({error})."
+        raise InputError(f"{message} Copy it again, or fit it again.", "path") from error
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        limit = format_bytes(MAX_UNPACKED_BYTES)
+        raise InputError(f"{path} unpacks to more than {limit}. Fit a smaller model.", "path")
+    description = json.loads(archive.read(_DESCRIPTION))
+    if (version := description["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{path} is in model format {version}. Upgrade reefgrid.", "path")
+    kind, arrays = _ESTIMATORS[description["method"]], {}
+    for array in dataclasses.fields(kind):
+        with archive.open(f"{array.name}.npy") as file:
+            arrays[array.name] = np.lib.format.read_array(file, allow_pickle=False)
+    predictors = tuple(Predictor(**each) for each in description["predictors"])
+    estimator = kind(**arrays)
+    estimator.check(len(predictors))
+    plain = {
+        key: description[key] for key in ("method", "response", "outcome", "settings", "tables")
+    }
+    return Model(**plain, predictors=predictors, estimator=estimator, files=(str(path.absolute()),))

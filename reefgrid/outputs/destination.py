@@ -1,0 +1,93 @@
+"""Where a result goes and how it is stored, checked before anything is computed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from reefgrid.errors import InputError, suggest
+from reefgrid.io.cog.encoding import Encoding
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.operation import Operation
+
+TIME = "{time}"
+EXTENSIONS = {"raster": (".tif", ".tiff"), "table": (".csv", ".gpkg"), "model": (".rgm",)}
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    dtype: str | None
+    nodata: float | None
+    scale: float | None
+    overviews: str | None
+
+    def check_kind(self, kind: str) -> None:
+        if self.path.suffix.lower() not in EXTENSIONS[kind]:
+            raise InputError(
+                f"A {kind} cannot be written to '{self.path.name}'. End the name with "
+                f"{' or '.join(EXTENSIONS[kind])}.",
+                "path",
+            )
+        options = [key for key, value in vars(self).items() if key != "path" and value is not None]
+        if kind != "raster" and (options or TIME in str(self.path)):
+            raise InputError(f"`{[*options, TIME][0]}` applies only to rasters, not to a {kind}.")
+
+    def files(self, layer: Layer) -> dict[Path, Any]:
+        """Each file that a raster becomes, and its steps."""
+        if TIME not in str(self.path):
+            if layer.steps.size >= 2**16:
+                raise InputError(f"A GeoTIFF holds at most 65535 bands. Put {TIME} in the path.")
+            return {self.path: layer.steps}
+        if layer.times is None and layer.meaning.date is None:
+            raise InputError(f"'{layer}' has no dates. Take {TIME} out of the path.", "path")
+        paths = [Path(str(self.path).replace(TIME, label)) for label in band_descriptions(layer)]
+        return {path: np.array([step]) for step, path in enumerate(paths)}
+
+    def encoding(self, layer: Layer) -> Encoding:
+        kind = layer.meaning.kind
+        dtype = self.dtype or {"mask": "uint8", "classes": "int16"}.get(kind, "float32")
+        nodata, scale = self.nodata, 1.0 if self.scale is None else self.scale
+        if not 0 < scale < math.inf or (dtype == "float32" and scale != 1):
+            raise InputError("`scale` must be above zero, and needs an integer `dtype`.", "scale")
+        if dtype == "float32":
+            nodata = math.nan if nodata is None else float(np.float32(nodata))
+        else:
+            limits = np.iinfo(dtype)
+            nodata = (limits.min or limits.max) if nodata is None else nodata
+            if not (limits.min <= nodata <= limits.max and nodata % 1 == 0):
+                raise InputError(f"{dtype} cannot hold a `nodata` of {nodata:g}.", "nodata")
+        overviews = "nearest" if kind == "angle" else "average"
+        if layer.meaning.is_categorical or (dtype == "uint8" and scale == 1 and kind != "angle"):
+            overviews = "mode"
+        size = layer.grid.height, layer.grid.width
+        return Encoding(str(self.path), *size, dtype, nodata, scale, self.overviews or overviews)
+
+
+def band_descriptions(layer: Layer) -> list[str]:
+    return layer.times.labels if layer.times else [layer.meaning.date or layer.meaning.name]
+
+
+def _destination(
+    path: Path | str,
+    *,
+    dtype: Literal["float32", "uint8", "int16", "uint16", "int32"] | None = None,
+    nodata: float | None = None,
+    scale: float | None = None,
+    overviews: Literal["average", "nearest", "mode"] | None = None,
+) -> Destination:
+    return Destination(Path(path).expanduser(), dtype, nodata, scale, overviews)
+
+
+# Declared as an operation is, so that catalogs and Python check its arguments in the same way.
+DESTINATION = Operation(_destination)
+
+
+def destination(path: Path | str, options: Mapping[str, Any]) -> Destination:
+    for key in options.keys() - DESTINATION.parameters.keys():
+        raise InputError(f"Outputs have no option '{key}'. {suggest(key, DESTINATION.parameters)}")
+    result: Destination = DESTINATION.call({"path": path, **options})
+    return result

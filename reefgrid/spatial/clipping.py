@@ -1,0 +1,161 @@
+"""Cutting a raster to a box or to polygons."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
+from reefgrid.grid.window import Window
+from reefgrid.tiling import blocks
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.mapped import Mapped, crop
+from reefgrid.tiling.operation import Raster, Table, as_layer, is_table, operation
+from reefgrid_kernels.jit import Array
+
+Region: TypeAlias = Sequence[float] | Table | Path | str
+Box = tuple[float, float, float, float]
+
+# An edge this close to a cell's edge, in cells, is on it.
+_ON_THE_EDGE = 1e-3
+
+
+@operation
+def clip(raster: Raster, *, region: Region) -> Layer:
+    """Keep the cells that a region touches. They equal those of the whole raster, edges included.
+
+    Parameters
+    ----------
+    raster
+        The raster to cut.
+    region
+        West, south, east and north in degrees, where west exceeds east across 180°; or a vector
+        file or table. Cells outside its polygons become nodata. Points and lines give their box.
+    """
+    return cut_to(as_layer(raster, "raster"), read_region(region))
+
+
+def read_region(region: Any) -> Any:
+    """A checked box, or a GeoSeries."""
+    if isinstance(region, str | Path):
+        from reefgrid.io.table import open_table
+
+        region = open_table(region)
+    if is_table(region):
+        shapes = getattr(region, "geometry", None)
+        if getattr(shapes, "crs", None) is None or not (~shapes.is_empty & shapes.notna()).any():
+            raise InputError("The `region` needs at least one shape, and a CRS.", "region")
+        return shapes[~shapes.is_empty & shapes.notna()]
+    box = tuple(map(float, region))
+    if len(box) != 4 or not (-90 <= box[1] < box[3] <= 90 and 0 < abs(box[2] - box[0]) <= 360):
+        raise InputError(
+            f"`region` must be west, south, east, north in degrees, not {list(box)}. Longitudes "
+            "come first, and south is less than north.",
+            "region",
+        )
+    return box
+
+
+def cut_to(layer: Layer, region: Any) -> Layer:
+    """Cut to what `read_region` returned."""
+    grid, shapes = layer.grid, None
+    if isinstance(region, tuple):
+        window = _box_window(grid, region)
+    else:
+        shapes = _in_cells(grid, region)
+        left, top, right, bottom = shapes.total_bounds
+        window = _touched(grid, np.array([top, bottom]), np.array([left, right]))
+    if not window.size:
+        raise InputError(
+            f"The `region` lies outside '{layer}', which is {grid}. Check that it is given as "
+            "west, south, east, north.",
+            "region",
+        )
+    cropped = grid.crop(window)
+    if grid.is_geographic and isinstance(region, tuple) and window != grid.window:
+        # Count longitudes as the region does, so that 280° east appears at -80.
+        turns = math.floor((cropped.west + cropped.dx - region[0]) / 360)
+        cropped = replace(cropped, west=cropped.west - 360 * turns)
+    layer = crop(layer, cropped, window)
+    if shapes is None or not (shapes.geom_type == "Polygon").all():
+        return layer
+    # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
+    shrunk = shapes.make_valid().buffer(-_ON_THE_EDGE, join_style="mitre")
+    mask = functools.partial(_mask, shrunk.translate(-window.left, -window.top).to_numpy())
+    return Mapped(mask, [layer], layer.meaning)
+
+
+def _touched(grid: Grid, rows: Array, columns: Array) -> Window:
+    if not np.isfinite([rows, columns]).all():
+        return Window(0, 0, 0, 0)
+    top, left = (math.floor(each.min() + _ON_THE_EDGE) for each in (rows, columns))
+    bottom, right = (math.ceil(each.max() - _ON_THE_EDGE) for each in (rows, columns))
+    window = Window(top, max(bottom, top + 1), left, max(right, left + 1))
+    on_grid = window & grid.window
+    if grid.wraps and window.shape[1] < grid.width:
+        return on_grid._replace(left=window.left, right=window.right)
+    return on_grid._replace(left=0, right=grid.width) if grid.wraps else on_grid
+
+
+def _box_window(grid: Grid, box: Box) -> Window:
+    west, south, east, north = box
+    east += 360 * (east < west)
+    grid_west, grid_south, grid_east, grid_north = _bounds_in_degrees(grid)
+    # The box may meet the grid on any turn of the globe, or at both of a wide grid's ends.
+    turns = [360 * turn for turn in range(-2, 3)]
+    spans = [(max(west + turn, grid_west), min(east + turn, grid_east)) for turn in turns]
+    spans = [(low, high) for low, high in spans if high - low > 1e-9]
+    south, north = max(south, grid_south), min(north, grid_north)
+    if not spans or south >= north:
+        return Window(0, 0, 0, 0)
+    if grid.wraps:
+        start = grid_west + (west - grid_west) % 360
+        spans = [(start, start + east - west)]
+    x, y = np.meshgrid(np.linspace(spans[0][0], spans[-1][1], 33), np.linspace(south, north, 33))
+    if not grid.is_geographic:
+        x, y = reproject(x, y, LONGITUDE_LATITUDE, grid.wkt)
+    return _touched(grid, *grid.positions(x, y))
+
+
+def _bounds_in_degrees(grid: Grid) -> Box:
+    cells = np.meshgrid(np.linspace(0, grid.height, 33), np.linspace(0, grid.width, 33))
+    x, y = grid.coordinates(*cells)
+    if not grid.is_geographic:
+        x, y = reproject(x, y, grid.wkt, LONGITUDE_LATITUDE)
+        x = x[16, 16] + (x - x[16, 16] + 180) % 360 - 180
+    return np.nanmin(x), np.nanmin(y), np.nanmax(x), np.nanmax(y)
+
+
+def _in_cells(grid: Grid, shapes: Any) -> Any:
+    """The shapes' parts in (column, row) coordinates, each on the turn of the globe it meets."""
+    parts = shapes.explode(ignore_index=True)
+    if not parts.crs.equals(grid.crs):
+        # Long straight sides curve in another projection.
+        sizes = parts.bounds.to_numpy() @ [-1, -1, 1, 1]
+        parts = parts.segmentize(np.maximum(sizes / 128, 1e-9)).to_crs(grid.crs)
+    parts = parts.affine_transform((~grid.transform).to_shapely())
+    middles = parts.bounds.to_numpy() @ [0.5, 0, 0.5, 0]
+    around = grid.nearest_turn(middles[0]) if grid.wraps else None
+    shifts = grid.nearest_turn(middles, around) - middles
+    for shift in np.unique(shifts[np.isfinite(shifts) & (shifts != 0)]):
+        parts[shifts == shift] = parts[shifts == shift].translate(shift)
+    return parts.set_crs(None, allow_override=True)
+
+
+def _mask(shapes: Any, window: Window, block: Array) -> Array:
+    import shapely
+    from rasterio import Affine, features
+
+    padded = window.grow(1, 1)
+    outline = shapely.box(padded.left, padded.top, padded.right, padded.bottom)
+    near = shapes[shapely.intersects(shapely.envelope(shapes), outline)]
+    if not near.size:
+        return blocks.empty(block.shape)
+    place = Affine.translation(padded.left, padded.top)
+    outside = features.geometry_mask(near, padded.shape, place, all_touched=True)
+    return np.where(outside[1:-1, 1:-1], np.float32(np.nan), block)

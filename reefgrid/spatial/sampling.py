@@ -1,0 +1,263 @@
+"""Reading rasters at surveys, by place and date."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import reproject
+from reefgrid.grid.window import Window
+from reefgrid.io.columns import parse_dates
+from reefgrid.io.table import find_column, with_points
+from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.operation import (
+    Raster,
+    Table,
+    as_layer,
+    is_raster,
+    is_table,
+    operation,
+    rehearsed_by,
+)
+from reefgrid.tiling.plan import Plan
+from reefgrid.tiling.scheduler import Job, run_jobs
+from reefgrid.tiling.tasks import Task
+from reefgrid_kernels.jit import Array
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Column:
+    """One raster's column. `wanted` lists the rows that are on it in space and time, north first."""
+
+    name: str
+    layer: Layer
+    interpolator: Interpolator
+    rows: Array
+    columns: Array
+    steps: Array
+    wanted: Array
+    values: Array
+    distances: Array
+    # How many rows cannot have a value, by reason.
+    excluded: dict[str, int]
+
+
+def _rehearse(points: Table, rasters: Any, method: PointMethod, max_distance: Any) -> Table:
+    return _sample(points, rasters, method, max_distance, lambda columns: None)
+
+
+@operation
+@rehearsed_by(_rehearse)
+def sample(
+    points: Table,
+    rasters: Mapping[str, Raster] | Sequence[Raster],
+    *,
+    method: PointMethod = "bilinear",
+    max_distance: float | str | None = None,
+) -> Table:
+    """Add a column for each raster, with its value at each point. Computes at once.
+
+    A time series is read on the point's own day, or in the period that holds it. A point on a
+    nodata cell reaches for the nearest cells with a value, and `<name>_distance_m` says how far.
+    Rows left without a value are kept, and counted in the log by reason.
+
+    Parameters
+    ----------
+    points
+        A table of points, with a date column if any raster is a time series.
+    rasters
+        Column names mapped to rasters, on any grids. In a list, each goes by its own name.
+    method
+        `bilinear` skips nodata neighbours. Angles and classes are always read by `nearest`.
+    max_distance
+        The reach, in metres or as a length such as "2 km". The default is two of the raster's cells.
+    """
+    return _sample(points, rasters, method, max_distance, _read)
+
+
+def _sample(
+    points: Any, rasters: Any, method: str, max_distance: Any, read: Callable[[list[_Column]], None]
+) -> Table:
+    table, layers = _as_points(points), _named_layers(rasters)
+    days = _days(table, points.attrs.get("time"), layers)
+    columns = []
+    for name, layer in layers.items():
+        for taken in {name, f"{name}_distance_m"} & set(table.columns):
+            message = f"The points already have a column '{taken}'."
+            raise InputError(
+                f"{message} Name the raster otherwise, as in {{new: {name}}}.", "rasters"
+            )
+        columns.append(
+            _locate(name, layer, Interpolator.of(layer, method, max_distance), table, days)
+        )
+    read(columns)
+    added = {each.name: each.values for each in columns}
+    added |= {f"{each.name}_distance_m": each.distances.round(1) for each in columns}
+    result = table.assign(**added)
+    # What a model must know to read the same rasters for a map.
+    how = {"method": method, "max_distance": max_distance}
+    sampled = {name: {**layer.meaning.attrs, **how} for name, layer in layers.items()}
+    files = {*points.attrs.get("files", ()), *(x for layer in layers.values() for x in layer.files)}
+    result.attrs = {**points.attrs, "files": sorted(files)}
+    result.attrs["sampled"] = points.attrs.get("sampled", {}) | sampled
+    return result
+
+
+def _as_points(points: Any) -> gpd.GeoDataFrame:
+    if not is_table(points):
+        raise InputError("`points` must be a table. Open files with open_table().", "points")
+    if not isinstance(points, gpd.GeoDataFrame):
+        points = with_points(points, None, None, None, "the points")
+    if not isinstance(points, gpd.GeoDataFrame) or points.crs is None:
+        message = "The points have no coordinates or no CRS."
+        raise InputError(f"{message} Give `x`, `y` and `crs` when opening the table.", "points")
+    if others := set(points.geom_type.dropna()) - {"Point"}:
+        raise InputError(f"`points` holds {min(others)} shapes. Use one point a row.", "points")
+    return points
+
+
+def _named_layers(rasters: Any) -> dict[str, Layer]:
+    if isinstance(rasters, Mapping):
+        return {name: as_layer(raster, name) for name, raster in rasters.items()}
+    layers = [as_layer(x, "raster") for x in ([rasters] if is_raster(rasters) else rasters)]
+    named = {layer.meaning.name: layer for layer in layers}
+    if len(named) < len(layers):
+        raise InputError(f"Some of {layers} share a name. Give them as a mapping.", "rasters")
+    return named
+
+
+def _days(table: gpd.GeoDataFrame, time: str | None, layers: dict[str, Layer]) -> Array | None:
+    series = [name for name, layer in layers.items() if layer.times is not None]
+    if not series:
+        return None
+    time = find_column(table, "time", time if time in table.columns else None, "The table")
+    if time is None:
+        raise InputError(
+            f"'{series[0]}' is a time series, but the points have no date column. Give `time` when "
+            "opening the table, or make the raster static with `select` or `aggregate`.",
+            "points",
+        )
+    return np.asarray(parse_dates(table[time], None, "The table").to_numpy().astype("M8[D]"))
+
+
+def _locate(
+    name: str, layer: Layer, interpolator: Interpolator, table: gpd.GeoDataFrame, days: Array | None
+) -> _Column:
+    def place(x: Array, y: Array) -> tuple[Array, Array, Array]:
+        rows, columns = layer.grid.positions(*reproject(x, y, table.crs.to_wkt(), layer.grid.wkt))
+        rows, columns = snapped(rows), layer.grid.nearest_turn(snapped(columns))
+        return rows, columns, interpolator.off_grid(rows, columns)
+
+    x, y = table.geometry.x.to_numpy(), table.geometry.y.to_numpy()
+    rows, columns, off_grid = place(x, y)
+    if off_grid.all():
+        hint = "Check the points' `x`, `y` and `crs`."
+        if not place(y, x)[2].all():
+            hint = "Their x and y look swapped: exchange `x` and `y`."
+        raise InputError(f"No point lies on '{name}', which is {layer.grid}. {hint}", "points")
+    reasons = {"without coordinates": np.isnan(x + y), "outside the raster": off_grid}
+    steps = np.zeros(len(table), int)
+    if layer.times is not None and days is not None:
+        steps = layer.times.locate(days)
+        reasons |= {"without a date": np.isnat(days), "on a date that it lacks": steps < 0}
+    usable, excluded = np.ones(len(table), bool), {}
+    for reason, applies in reasons.items():
+        excluded[reason] = int((usable & applies).sum())
+        usable &= ~applies
+    wanted = np.flatnonzero(usable)
+    wanted = wanted[np.argsort(rows[wanted], kind="stable")]
+    values, distances = np.full(len(table), np.nan, np.float32), np.full(len(table), np.nan)
+    return _Column(
+        name, layer, interpolator, rows, columns, steps, wanted, values, distances, excluded
+    )
+
+
+def _read(columns: list[_Column]) -> None:
+    by_grid: dict[Any, list[_Column]] = {}
+    for column in columns:
+        by_grid.setdefault(column.layer.grid, []).append(column)
+    jobs = [_job(group) for group in by_grid.values()]
+    by_name = {column.name: column for column in columns}
+    for name, indices, values, distances in run_jobs(jobs, "Sampling"):
+        by_name[name].values[indices], by_name[name].distances[indices] = values, distances
+    for column in columns:
+        _report(column)
+
+
+def _job(group: list[_Column]) -> Job:
+    sorted_rows = [column.rows[column.wanted] for column in group]
+
+    def build(plan: Plan, tile: Window) -> list[Task]:
+        inside = []
+        for column, rows in zip(group, sorted_rows, strict=True):
+            band = column.wanted[slice(*np.searchsorted(rows, tile[:2]))]
+            across = column.columns[band]
+            inside.append((column, band[(across >= tile.left) & (across < tile.right)]))
+        inside = [(column, indices) for column, indices in inside if indices.size]
+        if not inside:
+            return []
+        # One window for all, so that rasters made from the same source share its reads.
+        window = None
+        for column, indices in inside:
+            rows, across = column.rows[indices], column.columns[indices]
+            cells = Window(
+                int(rows[0]), int(rows[-1]) + 1, int(across.min()), int(across.max()) + 1
+            )
+            needed = column.interpolator.around(cells)
+            window = needed | (window or needed)
+        assert window is not None
+        plan.focus((column.layer, window) for column, _ in inside)
+        return [
+            task for column, indices in inside for task in _tasks(plan, column, window, indices)
+        ]
+
+    return Job([column.layer for column in group], group[0].layer.grid.window, build)
+
+
+def _tasks(plan: Plan, column: _Column, window: Window, indices: Array) -> Iterator[Task]:
+    indices = indices[np.argsort(column.steps[indices], kind="stable")]
+    steps = column.steps[indices]
+    series = plan.series(column.layer, window, np.unique(steps))
+    for block in plan.blocks(column.layer, window, np.unique(steps)):
+        here = indices[slice(*np.searchsorted(steps, [block[0], block[-1] + 1]))]
+        places = np.searchsorted(block, column.steps[here]), column.rows[here], column.columns[here]
+        yield Task(
+            _values, column.name, here, column.interpolator, window, series.take(block), *places
+        )
+
+
+def _values(
+    name: str,
+    indices: Array,
+    interpolator: Interpolator,
+    window: Window,
+    block: Array,
+    *places: Array,
+) -> tuple[str, Array, Array, Array]:
+    distances = np.empty(indices.size)
+    steps, rows, columns = places
+    return (
+        name,
+        indices,
+        interpolator.read(window, block, steps, rows, columns, distances),
+        distances,
+    )
+
+
+def _report(column: _Column) -> None:
+    found, total = int((~np.isnan(column.values)).sum()), column.values.size
+    reach = f"with only nodata within {column.interpolator.reach:.0f} m"
+    counts = column.excluded | {reach: column.wanted.size - found}
+    message = f"'{column.name}' has a value at {found} of {total} points"
+    if moved := int((column.distances > 0).sum()):
+        message += f", {moved} of them from up to {np.nanmax(column.distances):.0f} m away"
+    if found < total:
+        message += ". The rest: " + ", ".join(f"{n} {why}" for why, n in counts.items() if n)
+    logger.log(logging.WARNING if found < total else logging.INFO, "%s.", message)

@@ -1,0 +1,1 @@
+"""Heat and cold stress from sea surface temperature."""

@@ -1,0 +1,56 @@
+"""Reading a layer as sea temperature, and refusing one whose values contradict its label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.units import CELSIUS, KELVIN, temperature_scale
+from reefgrid.grid.window import Window
+from reefgrid.tiling import blocks
+from reefgrid.tiling.layer import Layer
+from reefgrid_kernels import heat
+from reefgrid_kernels.jit import Array
+
+# No sea is near 150 on either scale, so unlabelled values say for themselves which they are on.
+_KELVIN_ABOVE = {KELVIN: -np.inf, CELSIUS: np.inf, None: 150}
+
+
+@dataclass(frozen=True)
+class Thermometer:
+    name: str
+    scale: str | None
+
+    @classmethod
+    def of(cls, layer: Layer, argument: str) -> "Thermometer":
+        units = layer.meaning.units
+        if units and temperature_scale(units) is None:
+            raise InputError(
+                f"'{layer}' is in '{units}', but `{argument}` must be a temperature in Celsius or "
+                "kelvin. Choose another variable, convert it with `calc`, or give its true `units`.",
+                argument,
+            )
+        return cls(layer.meaning.name, temperature_scale(units))
+
+    @property
+    def kelvin_above(self) -> np.float32:
+        return np.float32(_KELVIN_ABOVE[self.scale])
+
+    def celsius(self, window: Window, block: Array) -> Array:
+        out = np.empty(block.shape, np.float32)
+        if not heat.to_celsius(blocks.dense(block).ravel(), self.kelvin_above, out.ravel()):
+            raise self._implausible(
+                float(block[(out < heat.COLDEST_SEA) | (out > heat.WARMEST_SEA)][0])
+            )
+        return out
+
+    def _implausible(self, value: float) -> InputError:
+        label = f"is labelled {self.scale} but " if self.scale else ""
+        remedy = "If that marks missing data, give it as `nodata`; otherwise check the `units`."
+        for scale, zero in ((CELSIUS, 0), (KELVIN, heat.ZERO_CELSIUS)):
+            if heat.COLDEST_SEA <= value - zero <= heat.WARMEST_SEA and value != 0:
+                remedy = f"If it is in {scale}, give `units: {scale}`, or set its units attribute."
+        return InputError(
+            f"'{self.name}' {label}holds {value:g}, outside the {heat.COLDEST_SEA:g} to "
+            f"{heat.WARMEST_SEA:g} °C of any sea. {remedy}"
+        )

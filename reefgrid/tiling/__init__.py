@@ -1,0 +1,1 @@
+"""The engine: lazy layers, the tasks that compute them, and the scheduler that runs those."""

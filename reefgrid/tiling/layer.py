@@ -1,0 +1,97 @@
+"""The lazy raster that every operation takes and returns."""
+
+import copy
+import hashlib
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import Grid
+from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.time import TimeAxis
+from reefgrid.grid.window import Chunking, Window
+from reefgrid.tiling.tasks import Ref
+from reefgrid_kernels.jit import Array
+
+if TYPE_CHECKING:
+    from reefgrid.tiling.plan import Plan
+
+# Some of a layer's steps, and where their block will be.
+Planned = Iterator[tuple[Array, Ref]]
+
+
+class Layer:
+    """A raster in normal form that knows how to plan any window and steps of itself.
+
+    Layers with equal tokens have equal values, and share their tasks. `identity` is whatever
+    decides the values besides the class, grid, dates and inputs; None means unlike any other layer.
+    """
+
+    # Whether the inputs are read beyond or off this layer's tiles. They are then computed in
+    # fixed pieces, which neighbouring tiles share.
+    overlaps_inputs = False
+    # Whether this layer is itself always computed in fixed pieces.
+    is_pieced = False
+
+    def __init__(
+        self,
+        grid: Grid,
+        times: TimeAxis | None,
+        meaning: Meaning,
+        inputs: Sequence["Layer"] = (),
+        identity: object = None,
+    ) -> None:
+        self.grid, self.times, self.meaning, self.inputs = grid, times, meaning, tuple(inputs)
+        dates = times and (times.period, times.stamps.tobytes())
+        parts = type(self), grid, dates, identity or uuid.uuid4(), [x.token for x in inputs]
+        self.token: str = hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+        # How the time series under this layer is stored. Tiles follow it, to decode a chunk once.
+        self.chunking: Chunking | None = next((x.chunking for x in inputs if x.chunking), None)
+        self.files: frozenset[str] = frozenset().union(*(each.files for each in inputs))
+        self.history: tuple[str, ...] = tuple(dict.fromkeys(h for x in inputs for h in x.history))
+        self.longest_series: int = max([self.steps.size, *(x.longest_series for x in inputs)])
+        # Steps that are known to be nodata everywhere.
+        self.blank_steps: Array = np.empty(0, int)
+
+    def __repr__(self) -> str:
+        return self.meaning.name
+
+    @property
+    def steps(self) -> Array:
+        return np.arange(len(self.times) if self.times else 1)
+
+    @property
+    def warm_up_steps(self) -> int:
+        """How many earlier steps must be read to start at an arbitrary step."""
+        return max((each.warm_up_steps for each in self.inputs), default=0)
+
+    def described(self, meaning: Meaning, history: Iterable[str] | None = None) -> Self:
+        """The same values under another description."""
+        twin = copy.copy(self)
+        twin.meaning = meaning
+        twin.history = self.history if history is None else tuple(dict.fromkeys(history))
+        return twin
+
+    def input_windows(self, window: Window) -> list[Window]:
+        """The cells of each input that `window` depends on."""
+        return [window] * len(self.inputs)
+
+    def pieces(self, plan: "Plan", window: Window) -> Iterable[Window]:
+        """The fixed pieces that hold `window`."""
+        wanted = plan.extent(self, window)
+        return [tile & wanted for tile in plan.tiles(self, window, whole=True)]
+
+    def plan(self, plan: "Plan", window: Window, steps: Array) -> Planned:
+        """Tasks for at least the ascending `steps` of a window that lies on the grid."""
+        raise NotImplementedError
+
+
+def require_times(layer: Layer, argument: str) -> TimeAxis:
+    if layer.times is None:
+        raise InputError(
+            f"'{layer}' has no dates, and `{argument}` must be a time series.", argument
+        )
+    return layer.times

@@ -1,0 +1,176 @@
+"""Declaring an operation: one typed function that serves Python and catalogs alike.
+
+Between operations a catalog passes layers, so it never pays for importing xarray or dask.
+"""
+
+import functools
+import inspect
+import numbers
+import sys
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
+
+from reefgrid.errors import InputError, suggest
+from reefgrid.tiling.layer import Layer
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    Raster: TypeAlias = xr.DataArray | Layer
+    Table: TypeAlias = pd.DataFrame
+else:
+
+    class Raster:
+        """In a signature: a DataArray, or in a catalog the name of a raster."""
+
+    class Table:
+        """In a signature: a DataFrame, or in a catalog the name of a table."""
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance, without importing the module: there is no instance until someone has."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def is_raster(value: object) -> bool:
+    return isinstance(value, Layer) or is_instance(value, "xarray", "DataArray")
+
+
+def is_table(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame")
+
+
+def as_layer(raster: Any, argument: str) -> Layer:
+    """The normal form: (time?, y, x), north-up, regular, unpacked, and NaN for nodata."""
+    if isinstance(raster, Layer):
+        return raster
+    if not is_raster(raster):
+        hint = "Open files with open_raster()."
+        if is_instance(raster, "xarray", "Dataset"):
+            hint = f"Pick a variable: {', '.join(map(str, raster.data_vars))}."
+        message = f"`{argument}` must be a raster (a DataArray), not {type(raster).__name__}."
+        raise InputError(f"{message} {hint}", argument)
+    from reefgrid.tiling.from_xarray import from_dataarray
+
+    return from_dataarray(raster, argument)
+
+
+@dataclass(frozen=True)
+class Operation:
+    function: Callable[..., Any]
+    rehearsal: Callable[..., Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @functools.cached_property
+    def hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.function)
+
+    def call(
+        self, arguments: Mapping[str, Any], name: str | None = None, rehearse: bool = False
+    ) -> Any:
+        """Run with checked arguments. A raster comes back as a layer, named `name` if given."""
+        given = {key: self._prepare(key, value) for key, value in arguments.items()}
+        complete = {key: each.default for key, each in self.parameters.items()} | given
+        function = self.rehearsal if rehearse and self.rehearsal else self.function
+        result = function(**complete)
+        if not isinstance(result, Layer):
+            return result
+        meaning = replace(result.meaning, name=name or result.meaning.name)
+        shown = ", ".join(f"{k}={_show(v)}" for k, v in complete.items() if v is not None)
+        return result.described(
+            meaning, [*result.history, f"{meaning.name} = {self.name}({shown})"]
+        )
+
+    def _prepare(self, argument: str, value: Any) -> Any:
+        options = alternatives(self.hints[argument])
+        literals = [each for each in options if typing.get_origin(each) is Literal]
+        choices = [choice for each in literals for choice in typing.get_args(each)]
+        if value is None and type(None) in options:
+            return None
+        if choices and value not in choices:
+            raise InputError(
+                f"`{argument}` cannot be '{value}'. {suggest(value, choices)}", argument
+            )
+        if Raster in options and is_raster(value):
+            return as_layer(value, argument)
+        if Path in options and isinstance(value, str):
+            return Path(value)
+        if Path in options and isinstance(value, list | tuple):
+            return [Path(each) if isinstance(each, str) else each for each in value]
+        if options[0] is int and str not in options and not isinstance(value, numbers.Integral):
+            raise InputError(f"`{argument}` must be a whole number, not {value!r}.", argument)
+        return value
+
+
+def alternatives(hint: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    return typing.get_args(hint) if is_union else (hint,)
+
+
+def _show(value: Any) -> str:
+    """An argument for the record. Folders are left out: they say who and where the user is."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_show(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, Path):
+        return repr(value.name)
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_show, value[:8])) + ", ..." * (len(value) > 8) + "]"
+    if isinstance(value, str | numbers.Number):
+        return repr(value) if isinstance(value, str) else str(value)
+    if is_raster(value):
+        return repr(value) if isinstance(value, Layer) else str(value.name or "raster")
+    return getattr(value, "summary", None) or getattr(value, "__name__", type(value).__name__)
+
+
+def rehearsed_by(rehearsal: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give an operation that computes at once a stand-in for checking catalogs.
+
+    The stand-in takes the same arguments, makes the same checks, and returns a result of the right
+    shape without the work.
+    """
+
+    def attach(function: Function) -> Function:
+        function.rehearsal = rehearsal  # type: ignore[attr-defined]
+        return function
+
+    return attach
+
+
+@overload
+def operation(  # type: ignore[overload-overlap]
+    function: Callable[Arguments, Layer],
+) -> "Callable[Arguments, xr.DataArray]": ...
+@overload
+def operation(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]: ...
+def operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The public face of `function`: arguments are checked, and a layer becomes a DataArray."""
+    declared = Operation(function, getattr(function, "rehearsal", None))
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        result = declared.call(inspect.signature(function).bind(*args, **kwargs).arguments)
+        if not isinstance(result, Layer):
+            return result
+        from reefgrid.tiling.to_xarray import to_dataarray
+
+        return to_dataarray(result)
+
+    public.operation = declared  # type: ignore[attr-defined]
+    return public

@@ -1,0 +1,166 @@
+"""Turning requests for windows of layers into tasks, each planned once."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reefgrid.grid.grid import Grid
+from reefgrid.grid.window import Chunking, Window
+from reefgrid.tiling import blocks
+from reefgrid.tiling.layer import Layer, Planned
+from reefgrid.tiling.tasks import Ref, Task
+from reefgrid_kernels.jit import Array
+
+TILE_CELLS = 1024 * 1024
+_BLOCK_CELLS = 4 * TILE_CELLS
+_DEEP_BLOCK_CELLS = 32 * TILE_CELLS
+# Divisors and multiples of 84, so that the days leaving a heat stress window form whole blocks.
+_BLOCK_STEPS = (1, 2, 3, 4, 6, 7, 12, 14, 21, 28, 42, 84, 336, 1344)
+_SQUARE = Chunking(1, 512, 512)
+
+
+def split_at_changes(values: Array, keys: Array) -> list[Array]:
+    return np.split(values, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+
+
+@dataclass
+class Series:
+    """Where each planned step of one window of one layer will be found."""
+
+    window: Window
+    shared: bool
+    places: dict[int, tuple[Ref, int]] = field(default_factory=dict)
+    nbytes: int = 0
+
+    def take(self, steps: Array) -> Ref:
+        """The block of these steps: a view if one task makes them all, otherwise a copy."""
+        runs: list[tuple[Ref, int, int]] = []
+        for step in steps.tolist():
+            ref, offset = self.places[step]
+            if runs and runs[-1][0] is ref and runs[-1][2] == offset:
+                runs[-1] = ref, runs[-1][1], offset + 1
+            else:
+                runs.append((ref, offset, offset + 1))
+        views = [ref.at(slice(start, stop)) for ref, start, stop in runs]
+        if len(views) == 1:
+            return views[0]
+        return Task(
+            blocks.join_steps, *views, nbytes=blocks.block_bytes(steps.size, self.window)
+        ).ref
+
+
+class Plan:
+    """What has been planned for the current tile, and what earlier tiles left that may be shared.
+
+    `share` scales the tiles down from their natural size, which is how memory is saved.
+    """
+
+    def __init__(self, kept_bytes: int = 0, share: float = 1) -> None:
+        self.share = share
+        self._kept_bytes = kept_bytes
+        self._known: dict[Hashable, Series | Task] = {}
+        self._extents: dict[Grid, Window] = {}
+        self._pieced: set[str] = set()
+
+    def focus(self, wanted: Iterable[tuple[Layer, Window]]) -> None:
+        """Announce the whole of what will be asked for, so that pieces reach no further."""
+        self._extents = {}
+        pending, seen = list(wanted), set()
+        while pending:
+            layer, window = pending.pop()
+            for part, _ in layer.grid.parts(window):
+                if (layer.token, part) in seen:
+                    continue
+                seen.add((layer.token, part))
+                self._extents[layer.grid] = self.extent(layer, part)
+                pending += zip(layer.inputs, layer.input_windows(part), strict=True)
+                if layer.overlaps_inputs:
+                    self._pieced.update(each.token for each in layer.inputs)
+
+    def extent(self, layer: Layer, window: Window) -> Window:
+        return self._extents.get(layer.grid, window) | window
+
+    def tiles(self, layer: Layer, window: Window, whole: bool = False) -> Iterator[Window]:
+        chunking = layer.chunking or _SQUARE
+        natural = max(chunking.cells, min(TILE_CELLS, _DEEP_BLOCK_CELLS // chunking.steps))
+        return chunking.tiles(window, max(int(natural * self.share), 1), whole)
+
+    def block_steps(self, window: Window) -> int:
+        fitting = _BLOCK_CELLS * min(self.share * 4, 1) / window.size
+        return max(length for length in _BLOCK_STEPS if length <= max(fitting, 1))
+
+    def blocks(self, layer: Layer, window: Window, steps: Array) -> list[Array]:
+        """`steps` in groups that each make a task of a good size."""
+        if layer.times is None:
+            return [steps]
+        return split_at_changes(steps, layer.times.ordinals[steps] // self.block_steps(window))
+
+    def series(self, layer: Layer, window: Window, steps: Array) -> Series:
+        """Plan those of `steps` that are not yet planned. Cells beyond the grid are nodata."""
+        series = self._known.pop((layer.token, window), None) or Series(window, shared=False)
+        assert isinstance(series, Series)
+        missing = np.array([step for step in steps.tolist() if step not in series.places], int)
+        if missing.size:
+            for covered, ref in self._plan(layer, series, np.unique(missing)):
+                series.nbytes += blocks.block_bytes(covered.size, window)
+                for offset, step in enumerate(covered.tolist()):
+                    series.places.setdefault(step, (ref, offset))
+        self._known[layer.token, window] = series
+        return series
+
+    def read(self, layer: Layer, window: Window, steps: Array) -> Ref:
+        return self.series(layer, window, steps).take(steps)
+
+    def computes(self, layer: Layer, window: Window, steps: Array, task: Task) -> tuple[Array, Ref]:
+        """Size and date a task that returns a block, so that it runs no sooner than it must."""
+        task.nbytes += blocks.block_bytes(steps.size, window)
+        if layer.times is not None:
+            task.day = max(task.day, int(layer.times.starts[steps[0]].astype(int)))
+        return steps, task.ref
+
+    def known_task(self, key: Hashable) -> Task | None:
+        task = self._known.pop(key, None)
+        return self.remember(key, task) if isinstance(task, Task) else None
+
+    def remember(self, key: Hashable, task: Task) -> Task:
+        self._known[key] = task
+        return task
+
+    def end_tile(self) -> None:
+        """Forget all but the most recently used pieces that fit in `kept_bytes`."""
+        kept, room = [], self._kept_bytes
+        for key, entry in reversed(self._known.items()):
+            # The floor stops a multitude of tiny entries from slowing every tile down.
+            cost = max(entry.nbytes, self._kept_bytes // 2048)
+            if getattr(entry, "shared", True) and 0 < cost <= room:
+                kept.append((key, entry))
+                room -= cost
+        self._known = dict(reversed(kept))
+
+    def _plan(self, layer: Layer, series: Series, steps: Array) -> Planned:
+        window = series.window
+        parts = layer.grid.parts(window)
+        if pieced := layer.is_pieced or layer.token in self._pieced:
+            parts = [(piece, shift) for part, shift in parts for piece in layer.pieces(self, part)]
+        if parts == [(window, 0)]:
+            series.shared = pieced
+            return layer.plan(self, window, steps)
+        return self._gather(layer, window, steps, parts)
+
+    def _gather(
+        self, layer: Layer, window: Window, steps: Array, parts: list[tuple[Window, int]]
+    ) -> Planned:
+        sources = [self.series(layer, piece, steps) for piece, _ in parts]
+        placed = [piece.shift(0, shift) for piece, shift in parts]
+        cuts = [(slice(None), *(piece & window).within(piece).slices) for piece in placed]
+        places = [(piece & window).within(window) for piece in placed]
+        # Blocks as long as the pieces' keep a small window from holding many large pieces at once.
+        largest = max([window, *placed], key=lambda each: each.size)
+        for block in self.blocks(layer, largest, steps):
+            views = [source.take(block).at(cut) for source, cut in zip(sources, cuts, strict=True)]
+            task = Task(blocks.assemble, (block.size, *window.shape), places, *views)
+            yield self.computes(layer, window, block, task)
+
+
+Build = Callable[[Plan, Window], list[Task]]
