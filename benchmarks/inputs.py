@@ -4,6 +4,7 @@ Fields have a power-law spectrum, as real seabeds and seas do. White noise or co
 would give false compression and prediction speeds.
 """
 
+import sys
 from pathlib import Path
 
 import netCDF4
@@ -32,7 +33,7 @@ def write_geotiff(path, values, crs, transform, units):
         file.units = [units]
 
 
-def daily_sst(folder: Path, size, days):
+def daily_sst(folder: Path, size, days=366):
     """Daily files packed like MUR, a tenth of them land, and their MMM."""
     (folder / "sst").mkdir()
     coast = correlated_noise(size, 3.5, seed=1)
@@ -84,3 +85,7 @@ def predictors(size):
     """Eight named layers: three rough like terrain, five smooth like the ocean."""
     exponents = [2.0] * 3 + [4.0] * 5
     return {f"x{k}": correlated_noise(size, power, 30 + k) for k, power in enumerate(exponents)}
+
+
+if __name__ == "__main__":
+    {"daily_sst": daily_sst, "seabed": seabed}[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))

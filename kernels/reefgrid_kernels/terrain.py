@@ -81,8 +81,9 @@ def _horn_row(z: Array, y: int, dx: float, dy: float, edges: int, p: Array, q: A
     beside_nodata = np.False_
     for x in range(p.size):
         east, north = _horn(_ring(above, row, below, x))
-        p[x], q[x] = east * per_dx, north * per_dy
+        # Before the stores: reading the row again after them stops the loop from vectorising.
         beside_nodata |= _unresolved(east + north, row[x + 1])
+        p[x], q[x] = east * per_dx, north * per_dy
     if beside_nodata and edges != EDGES_NODATA:
         for x in range(p.size):
             if _unresolved(p[x] + q[x], row[x + 1]):
@@ -195,8 +196,8 @@ def ruggedness_index(z: Array, riley: bool, edges: int, scale: np.float32, out: 
         beside_nodata = np.False_
         for x in range(result.size):
             value = scale * _ruggedness(_ring(above, row, below, x), riley)
-            result[x] = value
             beside_nodata |= _unresolved(value, row[x + 1])
+            result[x] = value
         if beside_nodata and edges != EDGES_NODATA:
             for x in range(result.size):
                 if _unresolved(result[x], row[x + 1]):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from reefgrid.tiling.buffers import allocate
 from reefgrid.errors import InputError, ReefgridError
 from reefgrid.grid.axes import Orientation
 from reefgrid.grid.meaning import Meaning
@@ -134,7 +135,7 @@ class FileLayer(Layer):
 
 
 def _read(places: Sequence[Sequence[Place]], window: Window) -> Array:
-    out = np.empty((len(places), *window.shape), np.float32)
+    out = allocate((len(places), *window.shape))
     start = 0
     while start < len(places):
         file, first = places[start][0]

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
 from reefgrid.terrain.surface import (
@@ -139,7 +140,7 @@ def _vrm(edges: int, p: Array, q: Array, out: Array) -> None:
 
 
 def _tri(riley: bool, edges: int, scale: np.float32, window: Window, z: Array) -> Array:
-    out = np.empty((len(z), *window.shape), np.float32)
+    out = allocate((len(z), *window.shape))
     for frame, result in zip(blocks.dense(z), out, strict=True):
         terrain.ruggedness_index(frame, riley, edges, scale, result)
     return out

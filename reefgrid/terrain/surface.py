@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from reefgrid.tiling.buffers import allocate
 from reefgrid.errors import InputError
 from reefgrid.grid.metres import (
     TOLERATED_DISTORTION,
@@ -99,7 +100,7 @@ class Gradient:
         sizes = row_metres(self._grid, window.top - reach, window.bottom + reach)
         dx, dy = (each / self._rise for each in sizes)
         kernel = terrain.horn_gradient if self.halo == 1 else terrain.fitted_gradient
-        out = np.empty((len(z), *window.shape), np.float32)
+        out = allocate((len(z), *window.shape))
         # A band of rows at a time, so that the gradient never leaves the processor's cache.
         height, width = window.shape
         band = max(2**16 // width, 16 * reach)

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
 from reefgrid.thermal.temperature import Thermometer
@@ -89,7 +90,7 @@ def _slide(
             return None, blocks.empty(shape)
         before = np.zeros((2, window.size), np.int32)
         before[1] = days
-    after, weeks = np.empty_like(before), np.empty(shape, np.float32)
+    after, weeks = allocate(before.shape, np.int32), allocate(shape)
     plausible = heat.slide_window(
         blocks.by_step(entering), blocks.by_step(entering[:0] if leaving is None else leaving),
         blocks.by_step(baseline)[0], blocks.by_step(threshold)[0],

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.window import Window
 from reefgrid_kernels import cells
 from reefgrid_kernels.jit import Array
@@ -47,7 +48,7 @@ def assemble(shape: tuple[int, int, int], places: list[Window], *pieces: Array) 
     filled = [(at, piece) for at, piece in zip(places, pieces, strict=True) if not is_empty(piece)]
     if not filled:
         return empty(shape)
-    out = np.empty(shape, np.float32)
+    out = allocate(shape)
     if sum(piece.size for _, piece in filled) < out.size:
         out.fill(np.nan)
     for place, piece in filled:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from reefgrid.errors import InputError
 from reefgrid.grid.units import format_bytes
 from reefgrid.grid.window import Window
+from reefgrid.tiling.buffers import recycling
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.plan import Build, Plan
 from reefgrid.tiling.pool import Pool, Ticket
@@ -16,9 +17,10 @@ from reefgrid.tiling.tasks import Task, in_time_order, peak_bytes
 from reefgrid_kernels.jit import Array
 
 # Python, the libraries and the compiled kernels.
-_PROCESS_BYTES = 250_000_000
+_PROCESS_BYTES = 300_000_000
+_MOST_IDLE_BYTES = 48_000_000
 _MOST_KEPT_BYTES = 512_000_000
-_AHEAD_BYTES_PER_WORKER = 96_000_000
+_AHEAD_BYTES_PER_WORKER = 64_000_000
 _SMALLEST_TILE = 16 * 16
 
 
@@ -31,18 +33,20 @@ class Job(NamedTuple):
 
 
 class _Budget(NamedTuple):
-    """Memory for one tile's own tasks, for pieces kept for later tiles, and for running ahead."""
+    """Memory for a tile's own tasks, pieces kept for later tiles, running ahead and idle buffers."""
 
     tile: int
     kept: int
     ahead: int
+    idle: int
 
     @classmethod
     def split(cls, memory: int, workers: int) -> "_Budget":
         spare = max(memory - _PROCESS_BYTES, 0)
         kept = min(spare // 6, _MOST_KEPT_BYTES)
         ahead = min(spare // 4, workers * _AHEAD_BYTES_PER_WORKER)
-        return cls(spare - kept - ahead, kept, ahead)
+        idle = min(spare // 16, _MOST_IDLE_BYTES)
+        return cls(spare - kept - ahead - idle, kept, ahead, idle)
 
 
 def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Iterator[Any]:
@@ -76,7 +80,7 @@ def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Iterator[Any]:
             yield [Ticket(next(positions), t, t.nbytes, progress, t in delivered) for t in ordered]
 
     stream = (each for job in jobs for each in tickets(job, job.window))
-    with progress_bar(title, sum(_work(job, job.window) for job in jobs)) as advance:
+    with progress_bar(title, sum(_work(job, job.window) for job in jobs)) as advance, recycling(budget.idle):
         pool = Pool(stream, limits.workers, budget.ahead, advance)
         yield from pool.results()
 

@@ -4,7 +4,7 @@ import math
 import struct
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
 _UNFINISHED, _EMPTY = 0, -1
+_STRETCH_BYTES = 2**23
 
 
 class CogWriter:
@@ -100,12 +101,26 @@ class CogWriter:
 
     def publish(self, path: Path, steps: Array, described: directories.Tags) -> None:
         empty = self.encoding.empty_block
-        sizes: Sequence[Array] = [level[steps] for level in self._sizes]
-        stored_sizes = [np.where(level == _EMPTY, len(empty), level) for level in sizes]
+        stored = [np.where(x[steps] == _EMPTY, len(empty), x[steps]) for x in self._sizes]
+        head = directories.head(self.encoding, described, stored)
+        offsets, sizes, spans = (
+            np.concatenate([level.ravel() for level in reversed(levels)])
+            for levels in ([x[steps] for x in self._offsets], [x[steps] for x in self._sizes], stored)
+        )
+        spans += 2 * directories.BLOCK_MARGIN
+        places = len(head) + np.cumsum(spans) - spans
+        # Working back from the spool's end lets it shrink as the file grows, so that the two
+        # together need little more disk and cache than one.
+        is_only_file = steps.size == len(self._summaries)
+        stretches = offsets // _STRETCH_BYTES
         with published(path) as partial, partial.open("wb") as file:
-            file.write(directories.head(self.encoding, described, stored_sizes))
-            for level in reversed(range(len(sizes))):
-                offsets = self._offsets[level][steps].ravel().tolist()
-                for offset, size in zip(offsets, sizes[level].ravel().tolist(), strict=True):
+            file.write(head)
+            for stretch in np.unique(stretches)[::-1]:
+                blocks_here = np.column_stack([offsets, sizes, places])[stretches == stretch]
+                for offset, size, place in blocks_here.tolist():
                     data = empty if size == _EMPTY else self._read(offset, size)
-                    file.writelines((struct.pack("<I", len(data)), data, data[-4:]))
+                    if file.tell() != place:
+                        file.seek(place)
+                    file.write(b"".join((struct.pack("<I", len(data)), data, data[-4:])))
+                if is_only_file:
+                    self._spool.truncate(int(blocks_here[:, 0].min()))
