@@ -23,7 +23,7 @@ def _setting(text: str) -> tuple[str, str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="reefgrid",
-        description="Heat stress, terrain and model maps for coral reefs, as Cloud-Optimized GeoTIFFs.",
+        description="Heat stress, terrain and model maps of reefs, as Cloud-Optimized GeoTIFFs.",
         epilog="Exit status 2 means that the catalog or its inputs are at fault.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -63,9 +63,8 @@ def _run(options: argparse.Namespace) -> None:
     written = run(
         options.catalog, vars=dict(options.set), workers=options.workers, memory=options.memory
     )
-    print(
-        f"Wrote {len(written)} file{'s' * (len(written) > 1)} in {time.perf_counter() - started:.1f} s:"
-    )
+    seconds = time.perf_counter() - started
+    print(f"Wrote {len(written)} file{'s' * (len(written) > 1)} in {seconds:.1f} s:")
     rows = [
         (_shown(x.path), f"{format_bytes(x.path.stat().st_size):>8}  {x.summary}") for x in written
     ]

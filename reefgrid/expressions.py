@@ -58,7 +58,8 @@ def _unless_missing(result: Any, *operands: Any) -> Any:
 def _test(operator: ast.AST, *operands: Any) -> Any:
     if len({_is_text(operand) for operand in operands}) > 1:
         raise TypeError("text is compared with a number")
-    return _unless_missing(_TESTS[type(operator)](*operands), *operands)
+    comparable = [np.where(_missing(x), "", x) if _is_text(x) else x for x in operands]
+    return _unless_missing(_TESTS[type(operator)](*comparable), *operands)
 
 
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {

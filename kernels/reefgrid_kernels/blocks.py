@@ -99,8 +99,8 @@ def _merge(a: np.float32, b: np.float32, c: np.float32, d: np.float32, method: i
         count = (_present(a) + _present(b)) + (_present(c) + _present(d))
         total = (_quarter(a) + _quarter(b)) + (_quarter(c) + _quarter(d))
         return total / (count * np.float32(0.25))
-    if method == MODE and not (a == b or a == c or a == d):
-        if b == c or b == d:
+    if method == MODE and not ((a == b) | (a == c) | (a == d)):
+        if (b == c) | (b == d):
             return b
         if c == d:
             return c

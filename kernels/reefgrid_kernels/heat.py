@@ -4,6 +4,8 @@ Excess is rounded to whole steps of 0.0001 °C. Products are published in hundre
 so this recovers their exact values from float32, and sums of integers cannot drift.
 """
 
+from typing import Any
+
 import numpy as np
 
 from reefgrid_kernels.jit import Array, inline, kernel
@@ -23,7 +25,7 @@ def _celsius(value: np.float32, kelvin_above: np.float32) -> np.float32:
 
 
 @inline
-def _implausible(celsius: np.float32) -> np.bool_:
+def _implausible(celsius: np.float32) -> Any:
     return (celsius < COLDEST_SEA) | (celsius > WARMEST_SEA)
 
 
@@ -41,7 +43,7 @@ def _counted(excess: np.float32, threshold: np.float32) -> np.int32:
 @kernel
 def to_celsius(values: Array, kelvin_above: np.float32, out: Array) -> bool:
     """Convert the values above `kelvin_above`. Return whether all could be sea temperatures."""
-    implausible = np.False_
+    implausible = False
     for cell in range(values.size):
         out[cell] = _celsius(values[cell], kelvin_above)
         implausible |= _implausible(out[cell])
@@ -81,7 +83,7 @@ def slide_window(
     first_leaving = n_days - leaving.shape[0]
     first_result = n_days - weeks.shape[0]
     steps_per_week = np.float32(7) * STEPS_PER_DEGREE
-    implausible = np.False_
+    implausible = False
     # A short run of cells goes through all the days while its state is in the first-level cache.
     for start in range(0, n_cells, 2048):
         stop = min(start + 2048, n_cells)

@@ -1,5 +1,6 @@
 """The compiler settings that every kernel shares."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,14 +20,14 @@ def kernel(function: Function) -> Function:
     The cache notices edits to the kernel's own file only, so kernels call nothing in other files.
     """
     compiled: Any = numba.njit(**_OPTIONS)(function)
-    try:
+    # If no folder is writable, each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return compiled
     return compiled
 
 
 def inline(function: Function) -> Function:
     """Compile a helper into its callers, so that their loops still vectorise."""
-    compiled: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     return compiled

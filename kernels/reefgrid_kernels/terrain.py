@@ -4,6 +4,8 @@
 its rows, in the units of `z`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from reefgrid_kernels.jit import Array, inline, kernel
@@ -41,10 +43,10 @@ def _completed_ring(z: Array, y: int, x: int, edges: int) -> Ring:
         uu = uv = vv = uz = vz = 0.0
         for k in range(8):
             if not np.isnan(d[k]):
-                u, v = east[k], north[k]
+                u, v, rise = east[k], north[k], np.float64(d[k])
                 weight = 1.0 if u * v else 2.0
                 uu, uv, vv = uu + weight * u * u, uv + weight * u * v, vv + weight * v * v
-                uz, vz = uz + weight * u * d[k], vz + weight * v * d[k]
+                uz, vz = uz + weight * u * rise, vz + weight * v * rise
         determinant = uu * vv - uv * uv
         p = (uz * vv - vz * uv) / determinant if determinant else np.nan
         q = (vz * uu - uz * uv) / determinant if determinant else np.nan
@@ -70,7 +72,7 @@ def _horn(d: Ring) -> tuple[f32, f32]:
 
 
 @inline
-def _unresolved(result: f32, centre: f32) -> np.bool_:
+def _unresolved(result: f32, centre: f32) -> Any:
     return np.isnan(result) & (centre == centre)
 
 
@@ -78,7 +80,7 @@ def _unresolved(result: f32, centre: f32) -> np.bool_:
 def _horn_row(z: Array, y: int, dx: float, dy: float, edges: int, p: Array, q: Array) -> None:
     above, row, below = z[y], z[y + 1], z[y + 2]
     per_dx, per_dy = f32(1 / (8 * dx)), f32(1 / (8 * dy))
-    beside_nodata = np.False_
+    beside_nodata = False
     for x in range(p.size):
         east, north = _horn(_ring(above, row, below, x))
         # Before the stores: reading the row again after them stops the loop from vectorising.
@@ -193,7 +195,7 @@ def ruggedness_index(z: Array, riley: bool, edges: int, scale: np.float32, out: 
     """Riley's or Wilson's terrain ruggedness index, times `scale`. The halo is 1."""
     for y in range(out.shape[0]):
         above, row, below, result = z[y], z[y + 1], z[y + 2], out[y]
-        beside_nodata = np.False_
+        beside_nodata = False
         for x in range(result.size):
             value = scale * _ruggedness(_ring(above, row, below, x), riley)
             beside_nodata |= _unresolved(value, row[x + 1])

@@ -101,7 +101,7 @@ def load(path: Path) -> Entries:
         ) from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, source) from None
-    node = root and _convert(root, source, Allowance(), 0)
+    node = None if root is None else _convert(root, source, Allowance(), 0)
     return as_entries(node, "A catalog", "sources: ...")
 
 

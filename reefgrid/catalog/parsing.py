@@ -65,7 +65,7 @@ class Catalog:
     def checking(
         self, line: int, subject: str = "", lines: Mapping[str, int] | None = None
     ) -> Iterator[None]:
-        """Record a fault and carry on. An error that names an argument takes its line in `lines`."""
+        """Record a fault and carry on. An error about an argument takes its line in `lines`."""
         try:
             yield
         except Fault as fault:
@@ -146,7 +146,7 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
         if not isinstance(op := given.get(Text("op", 0)), Text):
             raise Fault(name.line, f"The step '{name}' needs `op`: the name of an operation.")
     if (operation := find_operation(op)) is None:
-        hint = suggest(op, filter(find_operation, dir(reefgrid)))
+        hint = suggest(op, [each for each in dir(reefgrid) if find_operation(each)])
         raise Fault(op.line, f"There is no operation '{op}'. {hint}")
     entries = Entries({key: value for key, value in given.items() if is_source or key != "op"})
     known = len(reader.references)

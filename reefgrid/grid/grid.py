@@ -123,7 +123,7 @@ class Grid:
         top, left = round(rows[0]), round(columns[0])
         window = Window(top, top + other.height, left, left + other.width)
         misfit = np.abs(np.concatenate([rows, columns]) - window)
-        # Coordinates that have been through float32 are off by more than a hundredth of a fine cell.
+        # Coordinates stored as float32 can be off by more than a hundredth of a fine cell.
         float32_error = 2.0**-23 * np.abs(np.concatenate([y / self.dy, x / self.dx]))
         tolerance = np.clip(float32_error if self.is_geographic else 0, 0.01, 0.25)
         return window if (misfit <= tolerance).all() else None

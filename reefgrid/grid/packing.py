@@ -31,7 +31,7 @@ class Packing:
     def from_attrs(
         cls, attrs: Mapping[str, Any], dtype: np.dtype[Any], nodata: float | None = None
     ) -> "Packing":
-        """Read CF attributes. Unpacked data that declares no fill number gets the customary ones."""
+        """Read CF attributes. Data that declares no fill number gets the customary ones."""
         scale, offset = _decimal(attrs.get("scale_factor", 1)), _decimal(attrs.get("add_offset", 0))
         unsigned = dtype.kind == "i" and str(attrs.get("_Unsigned", "")).lower() == "true"
 
@@ -42,12 +42,11 @@ class Packing:
                     return numbers.astype(dtype).astype(float).tolist()
             return (numbers % 256.0**dtype.itemsize if unsigned else numbers).tolist()
 
-        declared = [nodata, *(attrs.get(key) for key in ("_FillValue", "missing_value", "nodata"))]
-        fills = [fill for each in declared if each is not None for fill in as_stored(each)]
-        fills = [fill for fill in dict.fromkeys(fills) if not np.isnan(fill)]
-        is_packed = (scale, offset) != (1, 0)
-        if not fills:
-            fills = list(_CUSTOMARY_FILLS[1:] if is_packed else _CUSTOMARY_FILLS)
+        declared = [attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
+        fills = [x for each in declared if each is not None for x in as_stored(each) if x == x]
+        # Packed, -9999 is an ordinary value.
+        fills = fills or list(_CUSTOMARY_FILLS[(scale, offset) != (1, 0) :])
+        fills = list(dict.fromkeys(fills + ([] if nodata is None else as_stored(nodata))))
         # CF gives a valid range in stored units. Of another type it may be either, so is ignored.
         limits = [*np.ravel(attrs.get("valid_range", [None, None]))]
         limits = [attrs.get("valid_min", limits[0]), attrs.get("valid_max", limits[-1])]

@@ -78,7 +78,7 @@ class TimeAxis:
 
     @classmethod
     def of(cls, stamps: Array, period: Period | None = None) -> "TimeAxis":
-        """An axis whose period, unless given, is a month or year if the steps are that far apart."""
+        """Unless given, the period is a month or a year if the steps are that far apart."""
         spacing = np.diff(stamps.astype("M8[D]")).astype(int)
         if period is None and spacing.size:
             for candidate, shortest, longest in (("month", 28, 31), ("year", 365, 366)):
@@ -133,7 +133,7 @@ class TimeAxis:
 
 
 def order_steps(stamps: Array, subject: str) -> list[Array]:
-    """For each day in order, the indices of the stamps on it. Several are repeats of one another."""
+    """For each day in order, the indices of its stamps. More than one means a repeat."""
     order = np.argsort(stamps, kind="stable")
     days = stamps[order].astype("M8[D]")
     repeated = days[1:] == days[:-1]

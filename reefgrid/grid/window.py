@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Window(NamedTuple):
-    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded. It may leave the grid."""
+    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded. May leave the grid."""
 
     top: int
     bottom: int

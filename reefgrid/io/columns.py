@@ -22,7 +22,7 @@ def parse_numbers(text: pd.Series) -> pd.Series:
 
 
 def typed(text: pd.Series, markers: Sequence[Any], decimal_comma: bool) -> pd.Series:
-    """Numbers if every value is one or a gap. Otherwise text, in which NA is a name like another."""
+    """Numbers if every value is one or a gap. Otherwise text, in which NA is just a name."""
     codes, uniques = pd.factorize(text)
     distinct = pd.Series(uniques, dtype=str)
     spelled = distinct

@@ -24,7 +24,11 @@ Spans = Sequence[tuple[int, int]]
 Chunks = Iterator[tuple[tuple[int, ...], Array]]
 
 _HDF5_BOOKKEEPING = {"DIMENSION_LIST", "REFERENCE_LIST", "CLASS", "NAME"}
-_INFLATED_HERE = ([], [h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+_INFLATED_HERE: tuple[list[int], ...] = (
+    [],
+    [h5z.FILTER_DEFLATE],
+    [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE],
+)
 
 
 def _plain(value: Any) -> Any:

@@ -66,10 +66,11 @@ def describe(path: Path, choices: Choices) -> Stored:
             declared = dict(zip(keys, scalings[band - 1], strict=True))
             return Packing.from_attrs(declared, dtype, choices.nodata)
 
+        rows, columns = file.block_shapes[first]
         depth = file.count if file.interleaving == Interleaving.pixel else 1
         return StoredBands(
             path, orientation, Meaning.from_attrs(path.stem, attrs, dtype), packing(bands[0]),
-            (depth, *file.block_shapes[first]), stamps, period, bands,
+            (depth, rows, columns), stamps, period, bands,
             {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
             MaskFlags.per_dataset in file.mask_flag_enums[first],
         )  # fmt: skip

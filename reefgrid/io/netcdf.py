@@ -170,7 +170,7 @@ def _choose_level(
     if size == 1:
         return 0
     values = file.read(dimension) if dimension in variables else np.arange(size)
-    matches = np.flatnonzero(np.isclose(values, level, rtol=1e-5)) if level is not None else []
+    matches: Any = np.flatnonzero(np.isclose(values, level, rtol=1e-5)) if level is not None else []
     if not len(matches):
         listing = abridge((f"{value:g}" for value in values), most=30)
         raise InputError(f"{subject} has a '{dimension}' axis. Give `level`: {listing}.", "level")

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.errors import InputError, ReefgridError
 from reefgrid.grid.axes import Orientation
 from reefgrid.grid.meaning import Meaning
@@ -16,6 +15,7 @@ from reefgrid.grid.packing import Packing
 from reefgrid.grid.time import Period, TimeAxis
 from reefgrid.grid.window import Chunking, Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned
 from reefgrid.tiling.plan import Plan, split_at_changes
 from reefgrid.tiling.tasks import Task

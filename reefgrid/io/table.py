@@ -122,7 +122,9 @@ def find_column(table: pd.DataFrame, role: str, given: str | None, subject: str)
     if given is not None:
         return require_columns(table, [given], role, subject)[0]
     for usual in _USUAL_NAMES[role]:
-        found = [name for name in table.columns if re.sub("[^a-z]", "", str(name).lower()) == usual]
+        found = [
+            name for name in table.columns if re.sub("[^a-z0-9]", "", str(name).lower()) == usual
+        ]
         if len(found) > 1:
             raise InputError(f"{subject} has columns {abridge(found)}. Give `{role}`.", role)
         if found:

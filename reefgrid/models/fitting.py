@@ -160,7 +160,7 @@ def _columns(data: Any, response: str, predictors: Any) -> tuple[list[str], Arra
 
 def _complete_rows(names: list[str], columns: Array) -> Array:
     missing = ~np.isfinite(columns)
-    complete = ~missing.any(axis=0)
+    complete: Any = ~missing.any(axis=0)
     gaps = ", ".join(
         f"{n} lack '{x}'" for x, n in zip(names, missing.sum(axis=1), strict=True) if n
     )

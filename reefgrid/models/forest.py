@@ -38,10 +38,9 @@ class Forest:
         nearest = thresholds.astype(np.float32)
         return cls(
             np.array([tree.node_count for tree in trees], np.int32),
-            *(
-                joined(name).astype(np.int32)
-                for name in ("children_left", "children_right", "feature")
-            ),
+            joined("children_left").astype(np.int32),
+            joined("children_right").astype(np.int32),
+            joined("feature").astype(np.int32),
             np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest),
             values[:, 1] / values.sum(axis=1) if hasattr(estimator, "classes_") else values[:, 0],
         )
@@ -74,7 +73,7 @@ class Forest:
         return np.cumsum(self.sizes) - self.sizes
 
     @functools.cached_property
-    def _packed(self) -> tuple[tuple[Any, ...], float, float]:
+    def _packed(self) -> tuple[tuple[Array, Array, Array, Array, int], float, float]:
         """The kernel's arguments, then the value of no votes and of each further vote."""
         splits, roots = self.left >= 0, np.repeat(self._roots, self.sizes)
         low, spread = self.value[~splits].min(), np.ptp(self.value[~splits]) or 1.0

@@ -56,16 +56,15 @@ def assign_folds(groups: Array, response: Array, binary: bool, folds: int, seed:
             f"and {spread} with the rarer outcome.",
             "folds",
         )
-    splitter = model_selection.StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-    if n_groups == response.size:
-        splitter, groups = (
-            model_selection.StratifiedKFold(folds, shuffle=True, random_state=seed),
-            None,
-        )  # type: ignore[assignment]
+    grouped = n_groups < response.size
+    kind = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
+    splits = kind(folds, shuffle=True, random_state=seed).split(
+        response, strata, groups if grouped else None
+    )
     of_row = np.empty(response.size, int)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        for fold, (_, held_out) in enumerate(splitter.split(response, strata, groups)):
+        for fold, (_, held_out) in enumerate(splits):
             of_row[held_out] = fold
     return of_row
 

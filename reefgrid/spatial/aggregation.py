@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.errors import InputError, abridge
 from reefgrid.grid.time import Period, TimeAxis, period_bounds, period_labels
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned, require_times
 from reefgrid.tiling.operation import Raster, as_layer, operation
 from reefgrid.tiling.plan import Plan, split_at_changes
@@ -131,7 +131,7 @@ def _fold(how: str, state: State, block: Array) -> State:
     reduction, start = _FOLDS[how]
     values = blocks.by_step(block)
     before = state or (np.full(values.shape[1], start), np.zeros(values.shape[1], np.int32))
-    after = allocate(before[0].shape, start.dtype), allocate(before[1].shape, np.int32)
+    after = allocate(before[0].shape, before[0].dtype), allocate(before[1].shape, np.int32)
     folds.fold_steps(values, reduction, *before, *after)
     return after
 

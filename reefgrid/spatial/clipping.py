@@ -47,7 +47,7 @@ def read_region(region: Any) -> Any:
 
         region = open_table(region)
     if is_table(region):
-        shapes = getattr(region, "geometry", None)
+        shapes: Any = getattr(region, "geometry", None)
         if getattr(shapes, "crs", None) is None or not (~shapes.is_empty & shapes.notna()).any():
             raise InputError("The `region` needs at least one shape, and a CRS.", "region")
         return shapes[~shapes.is_empty & shapes.notna()]

@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class _Column:
-    """One raster's column. `wanted` lists the rows that are on it in space and time, north first."""
+    """One raster's column. `wanted` lists the rows within its place and dates, north first."""
 
     name: str
     layer: Layer
@@ -77,7 +77,7 @@ def sample(
     method
         `bilinear` skips nodata neighbours. Angles and classes are always read by `nearest`.
     max_distance
-        The reach, in metres or as a length such as "2 km". The default is two of the raster's cells.
+        The reach, in metres or as a length such as "2 km". By default, two of the raster's cells.
     """
     return _sample(points, rasters, method, max_distance, _read)
 

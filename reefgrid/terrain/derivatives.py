@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
 from reefgrid.terrain.surface import (
@@ -17,6 +16,7 @@ from reefgrid.terrain.surface import (
     window_cells,
 )
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import Raster, as_layer, operation

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.errors import InputError
 from reefgrid.grid.metres import (
     TOLERATED_DISTORTION,
@@ -19,6 +18,7 @@ from reefgrid.grid.metres import (
 from reefgrid.grid.units import metres_per, parse_length
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.resources import resources
 from reefgrid.tiling.scheduler import iter_blocks
@@ -95,7 +95,7 @@ class Gradient:
         return f"Gradient{self.halo, self.edges, self._rise}"
 
     def derive(self, finish: Callable[..., None], margin: int, window: Window, z: Array) -> Array:
-        """`finish(p, q, out)` for each step of `z`, with `margin` more cells of p and q than out."""
+        """`finish(p, q, out)` for each step of `z`, where p and q have a halo of `margin`."""
         reach = self.halo + margin
         sizes = row_metres(self._grid, window.top - reach, window.bottom + reach)
         dx, dy = (each / self._rise for each in sizes)

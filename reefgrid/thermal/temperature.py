@@ -27,7 +27,7 @@ class Thermometer:
         if units and temperature_scale(units) is None:
             raise InputError(
                 f"'{layer}' is in '{units}', but `{argument}` must be a temperature in Celsius or "
-                "kelvin. Choose another variable, convert it with `calc`, or give its true `units`.",
+                "kelvin. Choose another variable, convert it with `calc`, or correct its `units`.",
                 argument,
             )
         return cls(layer.meaning.name, temperature_scale(units))

@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
 from reefgrid.thermal.temperature import Thermometer
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned, require_times
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.tasks import Ref, Task

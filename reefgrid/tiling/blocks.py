@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from reefgrid.tiling.buffers import allocate
 from reefgrid.grid.window import Window
+from reefgrid.tiling.buffers import allocate
 from reefgrid_kernels import cells
 from reefgrid_kernels.jit import Array
 

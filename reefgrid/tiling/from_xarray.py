@@ -30,7 +30,7 @@ from reefgrid.tiling.layer import Layer, Planned
 from reefgrid.tiling.mapped import View
 from reefgrid.tiling.plan import Plan, split_at_changes
 from reefgrid.tiling.tasks import Task
-from reefgrid.tiling.to_xarray import layer_behind
+from reefgrid.tiling.to_xarray import layer_behind, layers_in
 from reefgrid_kernels.jit import Array
 
 
@@ -154,12 +154,14 @@ class _ArrayLayer(Layer):
         super().__init__(orientation.grid, times, meaning, identity=identity)
         if source := array.encoding.get("source"):
             self.files = frozenset([str(source)])
+        if variable.chunks:
+            self.files = self.files.union(*(each.files for each in layers_in(self._origin)))
         if times is not None and (chunks := self._variable.chunks):
             steps, rows, columns = map(max, chunks)
             self.chunking = Chunking(steps, rows, columns, chunks[1][0], chunks[2][0])
 
     @functools.cached_property
-    def _graph(self) -> Mapping[Hashable, Any]:
+    def _graph(self) -> Mapping[Any, Any]:
         return dict(self._variable.data.__dask_graph__())
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
@@ -197,7 +199,7 @@ class _ArrayLayer(Layer):
                 task = Task(_join, shape, places, self._packing, *pieces)
                 yield plan.computes(self, window, run, task)
 
-    def _adopt(self, plan: Plan, wanted: Hashable) -> Task:
+    def _adopt(self, plan: Plan, wanted: Any) -> Task:
         """A dask key as a task of ours, so that its reads are shared and ordered like any other."""
         data, stack = self._variable.data, [wanted]
         nbytes = int(np.prod(data.chunksize)) * data.dtype.itemsize
@@ -227,12 +229,12 @@ def _run_dask(key: Any, node: Any, input_keys: list[Any], *inputs: Any) -> Any:
     if isinstance(node, task_spec.GraphNode):
         return node(dict(zip(input_keys, inputs, strict=True)))
     known = {k: task_spec.DataNode(k, value) for k, value in zip(input_keys, inputs, strict=True)}
-    return dask.core.get({**known, key: node}, key)
+    return dask.core.get({**known, key: node}, [key])[0]
 
 
 def _unpack(stored: Any, packing: Packing) -> Array:
     if np.ma.isMaskedArray(stored):
-        stored = stored.astype(float).filled(np.nan)
+        stored = np.ma.filled(stored.astype(float), np.nan)
     return blocks.mark_if_empty(packing.unpack(np.asarray(stored)))
 
 

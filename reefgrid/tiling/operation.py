@@ -98,10 +98,15 @@ class Operation:
             meaning, [*result.history, f"{meaning.name} = {self.name}({shown})"]
         )
 
+    def choices(self, argument: str) -> list[str]:
+        """The words that an argument is limited to, if it is."""
+        literals = [
+            x for x in alternatives(self.hints[argument]) if typing.get_origin(x) is Literal
+        ]
+        return [choice for each in literals for choice in typing.get_args(each)]
+
     def _prepare(self, argument: str, value: Any) -> Any:
-        options = alternatives(self.hints[argument])
-        literals = [each for each in options if typing.get_origin(each) is Literal]
-        choices = [choice for each in literals for choice in typing.get_args(each)]
+        options, choices = alternatives(self.hints[argument]), self.choices(argument)
         if value is None and type(None) in options:
             return None
         if choices and value not in choices:
@@ -154,7 +159,7 @@ def rehearsed_by(rehearsal: Callable[..., Any]) -> Callable[[Function], Function
 
 
 @overload
-def operation(  # type: ignore[overload-overlap]
+def operation(
     function: Callable[Arguments, Layer],
 ) -> "Callable[Arguments, xr.DataArray]": ...
 @overload

@@ -13,7 +13,7 @@ from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels.jit import Array
 
 TILE_CELLS = 1024 * 1024
-_BLOCK_CELLS = 4 * TILE_CELLS
+BLOCK_CELLS = 4 * TILE_CELLS
 _DEEP_BLOCK_CELLS = 32 * TILE_CELLS
 # Divisors and multiples of 84, so that the days leaving a heat stress window form whole blocks.
 _BLOCK_STEPS = (1, 2, 3, 4, 6, 7, 12, 14, 21, 28, 42, 84, 336, 1344)
@@ -82,12 +82,13 @@ class Plan:
         return self._extents.get(layer.grid, window) | window
 
     def tiles(self, layer: Layer, window: Window, whole: bool = False) -> Iterator[Window]:
-        chunking = layer.chunking or _SQUARE
-        natural = max(chunking.cells, min(TILE_CELLS, _DEEP_BLOCK_CELLS // chunking.steps))
-        return chunking.tiles(window, max(int(natural * self.share), 1), whole)
+        natural = TILE_CELLS
+        if chunking := layer.chunking:
+            natural = max(chunking.cells, min(natural, _DEEP_BLOCK_CELLS // chunking.steps))
+        return (chunking or _SQUARE).tiles(window, max(int(natural * self.share), 1), whole)
 
     def block_steps(self, window: Window) -> int:
-        fitting = _BLOCK_CELLS * min(self.share * 4, 1) / window.size
+        fitting = BLOCK_CELLS * min(self.share * 4, 1) / window.size
         return max(length for length in _BLOCK_STEPS if length <= max(fitting, 1))
 
     def blocks(self, layer: Layer, window: Window, steps: Array) -> list[Array]:

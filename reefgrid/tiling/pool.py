@@ -3,7 +3,7 @@
 import heapq
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +53,7 @@ class Pool:
             threading.Condition(lock),
         )
 
-    def results(self) -> Iterator[Any]:
+    def results(self) -> Generator[Any, None, None]:
         """The results of the delivered tasks, in the stream's order."""
         self._plan_ahead()
         threads = [threading.Thread(target=self._work, daemon=True) for _ in range(self._workers)]

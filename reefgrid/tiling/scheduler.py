@@ -1,7 +1,7 @@
 """One pass over rasters: tile by tile, and through time within each tile, in bounded memory."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from reefgrid.errors import InputError
@@ -33,7 +33,7 @@ class Job(NamedTuple):
 
 
 class _Budget(NamedTuple):
-    """Memory for a tile's own tasks, pieces kept for later tiles, running ahead and idle buffers."""
+    """Bytes for a tile's own tasks, pieces kept for later tiles, running ahead and spares."""
 
     tile: int
     kept: int
@@ -49,7 +49,7 @@ class _Budget(NamedTuple):
         return cls(spare - kept - ahead - idle, kept, ahead, idle)
 
 
-def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Iterator[Any]:
+def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Generator[Any, None, None]:
     """The results of the jobs' tasks, tile by tile and in time order within each tile."""
     limits = current_resources()
     budget = _Budget.split(limits.memory, limits.workers)
@@ -80,7 +80,10 @@ def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Iterator[Any]:
             yield [Ticket(next(positions), t, t.nbytes, progress, t in delivered) for t in ordered]
 
     stream = (each for job in jobs for each in tickets(job, job.window))
-    with progress_bar(title, sum(_work(job, job.window) for job in jobs)) as advance, recycling(budget.idle):
+    with (
+        progress_bar(title, sum(_work(job, job.window) for job in jobs)) as advance,
+        recycling(budget.idle),
+    ):
         pool = Pool(stream, limits.workers, budget.ahead, advance)
         yield from pool.results()
 
@@ -102,7 +105,7 @@ def _together(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def run_tasks(tasks: Iterable[Task]) -> Iterator[Any]:
+def run_tasks(tasks: Iterable[Task]) -> Generator[Any, None, None]:
     """The results of tasks that have no inputs, in order."""
     limits = current_resources()
     stream = ([Ticket(position, task, task.nbytes, 0, True)] for position, task in enumerate(tasks))

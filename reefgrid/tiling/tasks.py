@@ -24,7 +24,7 @@ class Task:
         # Set where equal keys mean equal results, so that separate dask graphs share the task.
         self.key = key
         # The latest date that the task depends on.
-        self.day = max((task.day for task in self.inputs), default=UNDATED)
+        self.day: int = max((task.day for task in self.inputs), default=UNDATED)
         self.queued = self.done = False
         self.result: Any = None
         self.waiters: list[Any] = []

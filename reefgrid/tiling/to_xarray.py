@@ -89,6 +89,12 @@ def layer_behind(data: Any) -> Layer | None:
     return mapping.layer if isinstance(mapping, LayerGraph) else None
 
 
+def layers_in(data: Any) -> list[Layer]:
+    """The layers that a dask array was made from."""
+    mappings = (getattr(each, "mapping", None) for each in data.dask.layers.values())
+    return [mapping.layer for mapping in mappings if isinstance(mapping, LayerGraph)]
+
+
 def to_dataarray(layer: Layer) -> xr.DataArray:
     graph, grid = LayerGraph(layer), layer.grid
     layers = HighLevelGraph({graph.name: MaterializedLayer(graph)}, {graph.name: set()})

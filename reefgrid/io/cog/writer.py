@@ -105,7 +105,11 @@ class CogWriter:
         head = directories.head(self.encoding, described, stored)
         offsets, sizes, spans = (
             np.concatenate([level.ravel() for level in reversed(levels)])
-            for levels in ([x[steps] for x in self._offsets], [x[steps] for x in self._sizes], stored)
+            for levels in (
+                [x[steps] for x in self._offsets],
+                [x[steps] for x in self._sizes],
+                stored,
+            )
         )
         spans += 2 * directories.BLOCK_MARGIN
         places = len(head) + np.cumsum(spans) - spans

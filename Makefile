@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+
+.PHONY: demo test lint docs benchmark install-check
+
+demo: $(INSTALLED)
+	test -e demo/catalog.yaml || $(BIN)/reefgrid example demo
+	$(BIN)/reefgrid run demo/catalog.yaml
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
+
+install-check: $(INSTALLED)
+	$(BIN)/python tests/install_check.py
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,304 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn import ensemble, linear_model, pipeline, preprocessing, tree
+
+import reefgrid as rg
+from synthetic import degrees, points, raster, seabed, streamed, tiles_of
+
+nan = np.nan
+
+
+@pytest.fixture(scope="module")
+def surveys():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 300))
+    present = (2 * a - b + rng.logistic(size=300) > 0).astype(int)
+    columns = {
+        "a": a,
+        "b": b,
+        "noise": noise,
+        "present": present,
+        "cover": 3 + 2 * a + rng.normal(size=300),
+    }
+    return points(rng.uniform(145, 146, 300), rng.uniform(-15, -14, 300), **columns)
+
+
+@pytest.fixture(scope="module")
+def maps():
+    return {name: raster((seabed((37, 45), seed, 0.05) + 60) / 7) for seed, name in enumerate("ab")}
+
+
+def cells_of(maps):
+    return pd.DataFrame({name: each.to_numpy().ravel() for name, each in maps.items()})
+
+
+@given(
+    kind=st.sampled_from(
+        [
+            ensemble.RandomForestClassifier,
+            ensemble.RandomForestRegressor,
+            ensemble.ExtraTreesClassifier,
+        ]
+    ),
+    trees=st.integers(1, 40),
+    min_leaf=st.sampled_from([1, 5, 400]),
+    cells=st.integers(30, 2000),
+)
+def test_forests_equal_scikit_learn_for_any_tiles(surveys, maps, kind, trees, min_leaf, cells):
+    classifies = "Classifier" in kind.__name__
+    forest = kind(trees, min_samples_leaf=min_leaf, random_state=0)
+    forest.fit(surveys[["a", "b"]], surveys["present" if classifies else "cover"])
+    table = cells_of(maps)
+    theirs = forest.predict_proba(table)[:, 1] if classifies else forest.predict(table)
+    whole = rg.predict(forest, maps).to_numpy()
+    assert_allclose(
+        whole.ravel(), np.where(table.isna().any(axis=1), nan, theirs), rtol=1e-7, atol=1e-7
+    )
+    with tiles_of(cells):
+        assert_array_equal(streamed(rg.predict(forest, dict(reversed(maps.items())))), whole)
+
+
+def test_a_value_on_a_threshold_goes_the_way_scikit_learn_sends_it():
+    low = np.float32(16.000002)
+    values = pd.DataFrame({"a": [low, np.nextafter(low, np.float32(99))]})
+    stump = tree.DecisionTreeClassifier().fit(values, [0, 1])
+    assert rg.predict(stump, values).prediction.tolist() == [0, 1]
+
+
+def test_other_estimators_are_called_as_they_are(surveys, maps):
+    table = cells_of(maps).dropna()
+    steps = preprocessing.StandardScaler(), linear_model.LogisticRegression()
+    logit = pipeline.make_pipeline(*steps).fit(surveys[["a", "b"]], surveys.present)
+    assert_allclose(
+        rg.predict(logit, maps).to_numpy().ravel()[table.index],
+        logit.predict_proba(table)[:, 1],
+        atol=1e-6,
+    )
+    classes = tree.DecisionTreeClassifier().fit(
+        surveys[["b", "a"]].to_numpy(), surveys.cover.round()
+    )
+    with pytest.raises(rg.InputError, match="Give `predictors`"):
+        rg.predict(classes, maps)
+    result = rg.predict(classes, maps, predictors=["b", "a"])
+    assert_array_equal(
+        result.to_numpy().ravel()[table.index], classes.predict(table[["b", "a"]].to_numpy())
+    )
+    assert result.kind == "classes"
+
+
+def test_fit_grows_scikit_learns_forest(surveys):
+    model = rg.fit(
+        surveys, method="random_forest", response="present", predictors=["a", "b"], trees=20, seed=3
+    )
+    theirs = ensemble.RandomForestClassifier(20, random_state=3).fit(
+        surveys[["a", "b"]], surveys.present
+    )
+    assert_allclose(
+        rg.predict(model, surveys).prediction,
+        theirs.predict_proba(surveys[["a", "b"]])[:, 1],
+        atol=1e-7,
+    )
+
+
+def test_a_logit_equals_the_unpenalised_likelihood(surveys):
+    model = rg.fit(surveys, method="glm", response="present", predictors=["a", "b", "noise"])
+    theirs = linear_model.LogisticRegression(C=1e12, tol=1e-12).fit(
+        surveys[["a", "b", "noise"]], surveys.present
+    )
+    assert_allclose(model.coefficients.estimate, [*theirs.intercept_, *theirs.coef_[0]], atol=1e-6)
+    a, b, noise = model.importance.importance
+    assert a > b > 0.01 > abs(noise)
+    assert 0.8 < model.metrics.auc[0] <= model.metrics.auc[1]
+    assert 0.3 < model.threshold < 0.7
+
+
+def test_a_continuous_response_is_least_squares(surveys):
+    model = rg.fit(surveys, method="glm", response="cover", predictors=["noise"])
+    theirs = stats.linregress(surveys.noise, surveys.cover)
+    assert_allclose(
+        model.coefficients.iloc[1, 1:].astype(float), [theirs.slope, theirs.stderr, theirs.pvalue]
+    )
+    assert model.metrics.r2[1] == pytest.approx(theirs.rvalue**2)
+
+
+def test_a_glm_equals_r(data, reference):
+    r = json.loads((reference / "glm.json").read_text())
+    table = rg.open_table(data / "surveys/florida_frrp.csv")
+    model = rg.fit(
+        table,
+        method="glm",
+        response="Percent_Bleaching > 0.1",
+        predictors=r["terms"][1:],
+        validation="none",
+    )
+    assert_allclose(model.coefficients.estimate, r["coefficients"], rtol=1e-6)
+    assert_allclose(model.coefficients.standard_error, r["standard_errors"], rtol=1e-6)
+    assert_allclose(rg.predict(model, table).prediction[:10], r["fitted_first_10_rows"], rtol=1e-6)
+    expected = {key: r["max_tss"][key] for key in ("tss", "kappa", "sensitivity", "threshold")} | {
+        "auc": r["auc"]
+    }
+    assert model.metrics.loc[0, list(expected)].to_dict() == pytest.approx(expected, rel=1e-6)
+
+
+def test_spatial_blocks_expose_a_model_that_only_memorises_sites():
+    rng = np.random.default_rng(1)
+    x, y, fingerprint, state = np.repeat(rng.random((4, 60)), 6, axis=1)
+    table = points((179.5 + x + 180) % 360 - 180, y, fingerprint=fingerprint, present=state > 0.5)
+    options = {
+        "method": "random_forest",
+        "response": "present",
+        "predictors": ["fingerprint"],
+        "trees": 15,
+    }
+    blocked = rg.fit(table, **options).metrics
+    assert (
+        blocked.auc[0] < 0.7 < 0.95 < rg.fit(table, **options, validation="random").metrics.auc[0]
+    )
+    assert 15 < float(blocked.scored_on[0].split()[3]) < 35
+
+
+def test_validation_gives_way_only_by_default(surveys, caplog):
+    options = {"method": "glm", "response": "cover", "predictors": ["a"]}
+    plain = pd.DataFrame(surveys.drop(columns="geometry"))
+    assert rg.fit(plain, **options).metrics.scored_on[0] == "5 random folds"
+    assert rg.fit(surveys[:4], **options).metrics.scored_on.tolist() == ["training"]
+    assert "no coordinates" in caplog.text and "is not validated" in caplog.text
+    for table in (plain, surveys[:4]):
+        with pytest.raises(rg.InputError, match="Cannot validate"):
+            rg.fit(table, **options, validation="spatial")
+
+
+def test_incomplete_rows_are_counted_not_read_as_absences(surveys, caplog):
+    table = surveys.assign(
+        cover=surveys.cover.mask(surveys.index < 10), a=surveys.a.mask(surveys.index > 294)
+    )
+    assert (
+        rg.fit(table, method="glm", response="cover > 3", predictors=["a"]).metrics.rows[0] == 285
+    )
+    assert "10 lack 'cover > 3', 5 lack 'a'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"response": "a > 0"}, "separate the ones from the zeros"),
+        ({"response": "a > 99"}, "response that varies"),
+        ({"response": "presnt"}, "Did you mean 'present'"),
+        ({"predictors": ["a", "double"]}, "'double' is constant, or follows"),
+        ({"predictors": ["site"]}, "must hold numbers"),
+        ({"method": "forest"}, "Did you mean 'random_forest'"),
+    ],
+)
+def test_bad_fits_are_refused(surveys, options, message):
+    table = surveys.assign(double=2 * surveys.a, site="x")
+    with pytest.raises(rg.InputError, match=message):
+        rg.fit(table, **{"method": "glm", "response": "present", "predictors": ["a"]} | options)
+
+
+def test_static_rasters_and_constants_broadcast_over_time(surveys):
+    model = rg.fit(surveys, method="glm", response="cover", predictors=["a", "b", "noise"])
+    inputs = {"noise": 2, "b": degrees([[1, -9999]]), "a": degrees([[[0, 0]], [[1, 1]]])}
+    c, a, b, noise = model.coefficients.estimate
+    assert_allclose(
+        rg.predict(model, inputs)[:, 0],
+        [[c + b + 2 * noise, nan], [c + a + b + 2 * noise, nan]],
+        rtol=1e-6,
+    )
+
+
+def test_bad_inputs_are_refused(surveys):
+    warm = degrees(np.linspace(25, 30, 100).reshape(10, 10), dx=0.1, units="degC")
+    model = rg.fit(
+        rg.sample(surveys, {"sst": warm}), method="glm", response="cover", predictors=["sst", "a"]
+    )
+    for inputs, message in [
+        ({"SST": warm, "a": 1}, "lacks the predictor 'sst'. Did you mean 'SST'"),
+        ({"sst": warm, "a": raster([[1, 2]])}, "Give `like`"),
+        ({"sst": warm.assign_attrs(units="K"), "a": 1}, "trained with 'sst' in 'degC'"),
+    ]:
+        with pytest.raises(rg.InputError, match=message):
+            rg.predict(model, inputs)
+
+
+@pytest.mark.parametrize("method", ["glm", "random_forest"])
+def test_a_saved_model_is_the_same_model(surveys, maps, method):
+    model = rg.fit(surveys, method=method, response="present", predictors=["a", "b"], trees=10)
+    rg.write({"m.rgm": model})
+    loaded = rg.load_model("m.rgm")
+    assert_array_equal(rg.predict(loaded, maps), rg.predict(model, maps))
+    assert (loaded.tables, loaded.predictors, loaded.threshold) == (
+        model.tables,
+        model.predictors,
+        model.threshold,
+    )
+
+
+def write_format_1(method="random_forest", version=1, **changes):
+    """Model format 1, spelled out: every later release must read this."""
+    arrays = {
+        "sizes": np.array([3, 1], "int32"),
+        "left": np.array([1, -1, -1, -1], "int32"),
+        "right": np.array([2, -1, -1, -1], "int32"),
+        "feature": np.array([0, -2, -2, -2], "int32"),
+        "threshold": np.array([4, -2, -2, -2], "float32"),
+        "value": np.array([0.5, 0, 1, 0.5]),
+    }
+    if method == "glm":
+        arrays = {
+            "estimates": np.array([-4.0, 1]),
+            "covariance": np.eye(2),
+            "logit": np.array(True),
+        }
+    predictor = {"name": "dhw", "low": 0, "high": 9, "units": "degC week", "positive": None}
+    description = {
+        "format_version": version,
+        "method": method,
+        "response": "bleached",
+        "outcome": "probability",
+        "settings": {"rows": 9},
+        "tables": {"metrics": {"scored_on": ["training"], "threshold": [0.4]}},
+        "predictors": [predictor | {"method": "bilinear", "max_distance": None}],
+    }
+    with zipfile.ZipFile("m.rgm", "w") as archive:
+        archive.writestr("model.json", json.dumps(description))
+        for name, array in (arrays | changes).items():
+            np.save(content := io.BytesIO(), array)
+            archive.writestr(f"{name}.npy", content.getvalue())
+    return "m.rgm"
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"), [("random_forest", [0.25, 0.75]), ("glm", [0.5, 0.7310586])]
+)
+def test_format_1_opens(method, expected):
+    model = rg.load_model(write_format_1(method))
+    assert_allclose(
+        rg.predict(model, pd.DataFrame({"dhw": [4, 5]})).prediction, expected, atol=1e-7
+    )
+    assert model.threshold == 0.4
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"left": np.array([0, -1, -1, -1], "int32")}, "point to nodes"),
+        ({"right": np.array([3, -1, -1, -1], "int32")}, "point to nodes"),
+        ({"right": np.array([1, -1, -1, -1], "int32")}, "point to nodes"),
+        ({"feature": np.array([1, 0, 0, 0], "int32")}, "point to nodes"),
+        ({"sizes": np.array([3, 2], "int32")}, "do not fit"),
+        ({"value": np.array([{}, {}])}, "not a whole reefgrid model"),
+        ({"version": 2}, "Upgrade reefgrid"),
+    ],
+)
+def test_damaged_model_files_are_refused(changes, message):
+    with pytest.raises(rg.InputError, match=message):
+        rg.load_model(write_format_1(**changes))
