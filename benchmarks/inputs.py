@@ -45,7 +45,7 @@ def daily_sst(folder: Path, size, days=366):
         weather = sum(np.sin(day / (3 + k) + k) * eddy for k, eddy in enumerate(eddies))
         celsius = mean + 2.5 * np.sin(2 * np.pi * (day - 120) / 366) + 0.25 * weather
         packed = np.where(land, -32768, np.rint((celsius - 25) * 1000)).astype("int16")
-        date = np.datetime64("2020-01-01") + day
+        date = np.datetime64("2020-01-01") + np.timedelta64(day, "D")
         with netCDF4.Dataset(folder / "sst" / f"{date}.nc", "w") as file:
             file.title = "Synthetic sea surface temperature"
             seconds = (date - np.datetime64("1981-01-01")).astype(int) * 86400 + 9 * 3600

@@ -26,4 +26,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as dist:
         subprocess.run([sys.executable, "-m", "build", "--outdir", dist, ROOT], check=True)
         run_example(str(next(Path(dist).glob("*.whl"))))
-    run_example(f"reefgrid[all] @ git+{ROOT.as_uri()}")
+    run_example(f"git+{ROOT.as_uri()}")

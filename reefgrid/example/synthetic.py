@@ -102,7 +102,7 @@ def _surveys(rng: np.random.Generator, heights: Array, hotspot: Array) -> pd.Dat
     x, y = _SEABED.coordinates(*(cells + rng.uniform(0.1, 0.9, cells.shape)).T)
     longitudes, latitudes = reproject(x, y, _SEABED.wkt, LONGITUDE_LATITUDE)
     seasons = rng.choice(np.array(["2023-01-15", "2024-01-15"], "M8[D]"), _N_SURVEYS)
-    dates = seasons + rng.integers(0, 100, _N_SURVEYS)
+    dates = seasons + rng.integers(0, 100, _N_SURVEYS).astype("m8[D]")
     rows, columns = (each.astype(int) for each in _SEA.positions(longitudes, latitudes))
     heat = np.where(hotspot >= 1, hotspot, 0).cumsum(axis=0) / 7
     day = np.searchsorted(_DAYS, dates)

@@ -13,16 +13,18 @@ from reefgrid_kernels.jit import Array
 
 Period = Literal["day", "week", "month", "year"]
 _NUMPY_UNITS = {"day": "D", "month": "M", "year": "Y"}
+DAY = np.timedelta64(1, "D")
 _MONDAY = np.datetime64("1969-12-29")
 
 
 def period_bounds(days: Array, period: Period) -> tuple[Array, Array]:
     """The first day of each day's period, and of the next period. Weeks start on Monday."""
     if period == "week":
-        starts = days - (days - _MONDAY).astype(int) % 7
-        return starts, starts + 7
+        starts = days - (days - _MONDAY) % (7 * DAY)
+        return starts, starts + 7 * DAY
     whole = days.astype(f"M8[{_NUMPY_UNITS[period]}]")
-    return whole.astype("M8[D]"), (whole + 1).astype("M8[D]")
+    following = whole + np.ones((), f"m8[{_NUMPY_UNITS[period]}]")
+    return whole.astype("M8[D]"), following.astype("M8[D]")
 
 
 def period_labels(days: Array, period: Period) -> list[str]:

@@ -217,4 +217,4 @@ def _clock(units: str, calendar: str) -> tuple[np.datetime64, float]:
     days = [cftime.datetime(2000, 1, day, calendar=calendar) for day in (1, 8)]
     first, later = map(float, cftime.date2num(days, units, calendar))
     seconds = float(f"{7 * 86400 / (later - first):.9g}")
-    return np.datetime64("2000-01-01", "s") - round(first * seconds), seconds
+    return np.datetime64("2000-01-01", "s") - np.timedelta64(round(first * seconds), "s"), seconds

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.time import TimeAxis, describe_days
+from reefgrid.grid.time import DAY, TimeAxis, describe_days
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer, Planned, require_times
@@ -35,7 +35,7 @@ def every_day(layer: Layer, max_gap: int, argument: str) -> Layer:
 class _GapsFilled(Layer):
     def __init__(self, source: Layer, times: TimeAxis, max_gap: int) -> None:
         present = times.starts
-        days = np.arange(present[0], present[-1] + 1)
+        days = np.arange(present[0], present[-1] + DAY, DAY)
         self._before = np.searchsorted(present, days, side="right") - 1
         self._after = np.searchsorted(present, days)
         span = (present[self._after] - present[self._before]).astype(int)
