@@ -1,5 +1,3 @@
-import sys
+from reefgrid.cli import command
 
-from reefgrid.cli import main
-
-sys.exit(main())
+command()

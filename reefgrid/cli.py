@@ -1,8 +1,10 @@
 """The `reefgrid` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import gc
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -129,3 +131,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         logger.removeHandler(messages)
     return 0
+
+
+def command() -> None:
+    """The entry point of the process, as opposed to `main`, which only returns a status."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main()
+    # Collecting the libraries' objects one by one on the way out would take a tenth of a second.
+    gc.freeze()
+    sys.exit(status)

@@ -9,11 +9,14 @@ class ReefgridError(Exception):
 
 
 class InputError(ReefgridError, ValueError):
-    """A file, value or argument cannot be used. `argument` names the argument, where known."""
+    """A file, value or argument cannot be used.
 
-    def __init__(self, message: str, argument: str | None = None) -> None:
+    Where known, `argument` names the argument, and `about` the raster or the file.
+    """
+
+    def __init__(self, message: str, argument: str | None = None, about: str | None = None) -> None:
         super().__init__(message)
-        self.argument = argument
+        self.argument, self.about = argument, about
 
 
 class CatalogError(InputError):

@@ -123,6 +123,12 @@ def test_a_catalog_gives_what_the_same_calls_give_in_python(catalog, capsys):
         ("out/likely.tif", "../data/seabed.tif", 23, "is one of the inputs"),
         ("out/likely.tif", '"out/${species}.tif"', 23, "in this entry's name too"),
         ("out/${species}.rgm", "out/model.rgm", 26, "also written by another output"),
+        ("out/likely.tif", "[]", 23, "has no path"),
+        ("out/likely.tif", "out/{year}.tif", 23, "only {time}"),
+        ("[145.02, -14.08, 145.09, -14.01]", "145, -15, 146, -14", 3, "inside [ ]"),
+        ("[145.02, -14.08, 145.09, -14.01]", "survey", 3, "Did you mean 'surveys'?"),
+        ("${data}/sst.nc", "~lock/**.nc", 5, "No file matches"),
+        ("op: fit,", "op: fit, seed: -1,", 14, "`seed` must be from 0"),
         ("porites]", "../up]", 2, "without /"),
         ("145.02, -14.08, 145.09", "10, -14.08, 11", 3, "lies outside"),
         ("trees: 5}", "trees: '${trees}'}", 1, "refers to itself"),
@@ -201,3 +207,11 @@ def test_commands_import_only_what_they_use(catalog):
         "steps: {s: {op: slope, elevation: z}}\noutputs: {s: s.tif}"
     )
     assert not modules_after("run", str(catalog)) & {"xarray", "dask", "pandas", "sklearn"}
+
+
+def test_a_fault_found_while_computing_names_its_source(catalog):
+    catalog.write_text(
+        CATALOG.replace('sst.nc"', 'sst.nc", units: K').split('  risk_${species}: "')[0]
+    )
+    with pytest.raises(rg.CatalogError, match=r"catalog.yaml:5: 'sst' is labelled K"):
+        rg.run(catalog)

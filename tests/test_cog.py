@@ -209,3 +209,9 @@ def test_bad_destinations_are_refused():
             rg.write(outputs)
     with pytest.raises(rg.OutputError, match=r"Cannot write z\.tif.s\.tif"):
         rg.write({"z.tif/s.tif": slope})
+
+
+def test_a_crs_that_geotiff_has_no_code_for_stays_in_the_file():
+    rg.write({"z.tif": raster(seabed((4, 4)), "+proj=eqearth +lon_0=170 +datum=WGS84", north=0)})
+    with rasterio.open("z.tif") as file:
+        assert {"proj": "eqearth", "lon_0": 170}.items() <= file.crs.to_dict().items()

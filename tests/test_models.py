@@ -190,7 +190,7 @@ def test_incomplete_rows_are_counted_not_read_as_absences(surveys, caplog):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"response": "a > 0"}, "separate the ones from the zeros"),
+        ({"response": "a > 0"}, "chiefly 'a', separate"),
         ({"response": "a > 99"}, "response that varies"),
         ({"response": "presnt"}, "Did you mean 'present'"),
         ({"predictors": ["a", "double"]}, "'double' is constant, or follows"),
@@ -302,3 +302,17 @@ def test_format_1_opens(method, expected):
 def test_damaged_model_files_are_refused(changes, message):
     with pytest.raises(rg.InputError, match=message):
         rg.load_model(write_format_1(**changes))
+
+
+def test_a_skewed_response_keeps_its_small_values_exact(surveys):
+    table = surveys[["a", "b"]]
+    forest = ensemble.RandomForestRegressor(200, random_state=0).fit(table, np.exp(5 * surveys.a))
+    assert_allclose(
+        rg.predict(forest, table).prediction, forest.predict(table), rtol=1e-7, atol=1e-8
+    )
+
+
+def test_columns_called_x_and_y_are_not_taken_for_places(surveys):
+    table = pd.DataFrame({"x": surveys.a, "y": surveys.cover})
+    model = rg.fit(table, method="glm", response="y", predictors=["x"])
+    assert model.metrics.scored_on[0] == "5 random folds"

@@ -210,3 +210,41 @@ def test_real_files_read_as_xarray_reads_them(data, name, variable):
         assert_allclose(ours, theirs, rtol=2e-7)
         assert_allclose(ours.x, theirs[theirs.dims[-1]], atol=1e-4)
         assert_allclose(ours.y, theirs[theirs.dims[-2]], atol=1e-4)
+
+
+def test_an_alpha_band_masks_floats():
+    place = rasterio.Affine(10, 0, 5e5, 0, -10, 84e5)
+    with rasterio.open(
+        "a.tif", "w", "GTiff", 2, 1, 2, "EPSG:32755", place, "float32", alpha="yes"
+    ) as file:
+        file.write(np.array([[[-5, 0]], [[255, 0]]], "float32"))
+    assert_array_equal(rg.open_raster("a.tif"), [[-5, np.nan]])
+
+
+def test_a_vertical_crs_says_that_values_are_depths():
+    raster([[-1.0, 9, 19]] * 3, "EPSG:32755+5715").rio.to_raster("z.tif")
+    assert (rg.aspect(rg.open_raster("z.tif")) == 90).all()
+
+
+def test_a_band_is_chosen_by_its_year():
+    rg.write({"a.tif": rg.aggregate(degrees(sea(731, (2, 2))), how="max", by="year")})
+    assert_array_equal(rg.open_raster("a.tif", band=2021), rg.open_raster("a.tif", band=2))
+
+
+def test_bounds_date_means_that_are_stamped_at_their_end():
+    dataset = lat_lon(degrees(sea(3, (2, 2)))).assign(
+        bounds=(("time", "side"), [[0, 31], [31, 60], [60, 91]])
+    )
+    dataset["time"] = ("time", [31, 60, 91], {"units": "days since 2016-01-01", "bounds": "bounds"})
+    dataset.to_netcdf("a.nc")
+    assert_allclose(rg.select(rg.open_raster("a.nc"), time="2016-01"), dataset.sst[0], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "attrs"),
+    [("f4", -999, {"valid_range": [-5.0, 50]}), ("u2", 65535, {}), ("i4", -2147483647, {})],
+)
+def test_valid_ranges_and_netcdfs_default_fills(dtype, fill, attrs):
+    dataset = lat_lon(degrees(np.array([[fill, 3]] * 2, dtype), **attrs))
+    dataset.to_netcdf("a.nc", encoding={"sst": {"_FillValue": None}})
+    assert_array_equal(rg.open_raster("a.nc")[0], [np.nan, 3])

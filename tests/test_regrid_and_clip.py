@@ -1,3 +1,5 @@
+import itertools
+
 import geopandas as gpd
 import numpy as np
 import pyproj
@@ -160,8 +162,60 @@ def test_polygons_on_both_sides_of_180():
 
 @pytest.mark.parametrize(
     ("region", "message"),
-    [([0, 0, 1, 1], "lies outside"), ([-14, 145, -13, 146], "Longitudes come first")],
+    [
+        ([0, 0, 1, 1], "lies outside"),
+        ([148, -15, 146, -14], "west edge first"),
+        ([-14, 145, -13, 146], "Longitudes come first"),
+    ],
 )
 def test_bad_regions_are_refused(region, message):
     with pytest.raises(rg.InputError, match=message):
         rg.clip(raster(np.ones((3, 3))), region=region)
+
+
+def test_aligned_cells_on_both_sides_of_the_targets_seam():
+    fiji = rg.clip(globe(0), region=[170, -25, -170, -10])
+    result = rg.regrid(fiji, like=globe(-180))
+    assert result.count() == fiji.size
+    assert_array_equal(result, globe(-180).where(result.notnull()))
+
+
+@pytest.mark.parametrize("edges", [[-180, 180], [-180, -70, 20, 180]])
+def test_polygons_that_circle_the_globe(edges):
+    boxes = [shapely.box(west, -30, east, 30) for west, east in itertools.pairwise(edges)]
+    tropics = gpd.GeoDataFrame(geometry=boxes, crs=4326)
+    fiji = rg.clip(globe(0), region=[170, -25, -170, -10])
+    for source, cells in [
+        (globe(0), 21600),
+        (globe(-180), 21600),
+        (fiji, 300),
+        (raster(np.ones((9, 9))), 81),
+    ]:
+        assert rg.clip(source, region=tropics).count() == cells
+
+
+def test_a_plot_far_smaller_than_a_cell_keeps_its_cell():
+    plot = gpd.GeoDataFrame(geometry=[shapely.box(150.1, -15.1, 150.1004, -15.0996)], crs=4326)
+    assert rg.clip(globe(0), region=plot).to_numpy().tolist() == [[150.5]]
+
+
+def test_a_utm_raster_appears_only_where_it_is_on_a_global_grid():
+    like = degrees(np.zeros((720, 1440)), west=0, north=90, dx=0.25)
+    found = (
+        rg.regrid(raster(np.ones((50, 50)), west=505_000, dx=100), like=like).to_series().dropna()
+    )
+    assert found.index.tolist() == [(-14.375, 147.125), (-14.625, 147.125)]
+
+
+def test_coarsening_streams_within_a_small_budget():
+    fine = raster(np.broadcast_to(np.arange(6000, dtype="float32"), (6000, 6000)))
+    with rg.resources(memory="380MB"):
+        result = streamed(rg.regrid(fine, like=raster(np.zeros((6, 6)), dx=10_000)))
+    assert_allclose(result, np.tile(499.5 + 1000 * np.arange(6), (6, 1)))
+
+
+def test_a_region_file_is_never_overwritten():
+    park = gpd.GeoDataFrame(geometry=[shapely.box(150, -16, 152, -15)], crs=4326)
+    park.to_file("park.gpkg")
+    with pytest.raises(rg.InputError, match="one of the inputs"):
+        rg.write({"a.tif": rg.clip(globe(0), region="park.gpkg"), "park.gpkg": park})

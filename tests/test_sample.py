@@ -120,3 +120,16 @@ def test_every_florida_survey_finds_water_on_oisst(data):
     surveys = rg.open_table(data / "surveys/florida_frrp.csv")
     sst = rg.open_raster(data / "sst/oisst-avhrr-v02r01.20220913.nc", variable="sst")
     assert rg.sample(surveys, [rg.select(sst, time="latest")]).sst.between(29, 32).all()
+
+
+def test_spacing_alone_does_not_make_steps_into_calendar_years():
+    daily, table = series(np.arange(1100.0)), points([145.01], [-14.01], date=["2021-08-10"])
+    monthly = rg.aggregate(daily, how="max", by="month")
+    rasters = {
+        "seasons": daily.resample(time="YS-JUL").max(),
+        "januaries": monthly[::12],
+        "two_days": rg.hotspot(daily / 100, 0)[[366, 731]],
+        "years": monthly.resample(time="YS").max(),
+        "months": daily.resample(time="ME").max(),
+    }
+    assert_array_equal(rg.sample(table, rasters)[list(rasters)].iloc[0], [nan, nan, nan, 730, 608])

@@ -1,10 +1,12 @@
 import pickle
 import threading
 import tracemalloc
+from unittest import mock
 
 import dask
 import numpy as np
 import pytest
+import rioxarray
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from scipy import ndimage
 
 import reefgrid as rg
 from reefgrid.grid.window import Chunking, Window
-from synthetic import degrees, raster, sea, seabed, streamed, tiles_of
+from synthetic import degrees, raster, read_cog, sea, seabed, series, streamed, tiles_of
 
 
 @given(
@@ -139,3 +141,39 @@ def test_the_graph_runs_on_distributed_workers():
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
         for result, wanted in zip(dask.compute(aspect, dhw), expected, strict=True):
             assert_array_equal(result, wanted)
+
+
+def test_a_masks_label_does_not_outlive_xarray_arithmetic():
+    sst = series([1.0, 2.5, 3.25, 0])
+    hot = rg.calc("t > 2", inputs={"t": sst})
+    rg.write({"share.tif": hot.mean("time"), "peak.tif": (hot * sst).max("time")})
+    assert (read_cog("share.tif") == 0.5).all() and (read_cog("peak.tif") == 3.25).all()
+    with pytest.raises(rg.InputError, match="cannot hold"):
+        rg.write({"classes.tif": raster([[1.5, 2]], kind="classes")})
+
+
+def test_a_stated_sign_or_unit_does_not_outlive_xarray_arithmetic():
+    raster([[-9.0, 1, 11]] * 3).rio.to_raster("z.tif")
+    depths = rg.open_raster("z.tif", positive="down", units="ft")
+    assert (rg.aspect(depths.where(depths < 99)) == 90).all()
+    assert (rg.aspect(-depths, positive="up") == 90).all()
+    with pytest.raises(rg.InputError, match="negated or scaled"):
+        rg.aspect(-depths)
+    with pytest.raises(rg.InputError, match="before it was scaled"):
+        rg.slope(depths * 0.3048)
+
+
+def test_fill_values_apply_to_numbers_but_not_to_tests():
+    classes = raster(np.array([[0, 3], [1, 1]], "uint8"), _FillValue=0)
+    assert_array_equal(streamed((classes == 3).assign_attrs(classes.attrs)), [[0, 1], [0, 0]])
+    doubled = rg.calc("2 * c", inputs={"c": classes}).rio.write_nodata(6)
+    assert_array_equal(streamed(doubled), [[np.nan, np.nan], [2, 2]])
+
+
+def test_a_lazy_array_is_not_loaded_by_declaring_an_operation():
+    raster(seabed((30, 30))).rio.to_raster("z.tif")
+    lazy = rioxarray.open_rasterio("z.tif")
+    with mock.patch.object(rioxarray._io.RasterioArrayWrapper, "_getitem") as read:
+        slope = rg.slope(lazy)
+    assert not read.called
+    assert_array_equal(slope, rg.slope(rg.open_raster("z.tif")))

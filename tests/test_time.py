@@ -85,3 +85,8 @@ def test_selected_years_can_be_compared_and_name_their_files():
 def test_select_refuses(time, message):
     with pytest.raises(rg.InputError, match=message):
         rg.select(series([1, 2]), time=time)
+
+
+def test_a_period_without_any_step_is_named_too(caplog):
+    rg.aggregate(series(np.arange(91.0)).drop_isel(time=range(31, 60)), how="max", by="month")
+    assert "2020-02 (0 of 29 days)" in caplog.text

@@ -6,12 +6,23 @@ from typing import Any, TypeVar
 
 import numba
 import numpy.typing as npt
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numpy's error model drops the zero-division checks, which would stop loops from vectorising.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing all of the compiler, which takes 0.3 s."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with contextlib.suppress(OSError):
+            return getattr(self, "_load_overload", super().load_overload)(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
@@ -22,7 +33,7 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(**_OPTIONS)(function)
     # If no folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 

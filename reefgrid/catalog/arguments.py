@@ -1,6 +1,7 @@
 """Turning a catalog's text into a function's arguments, as its type hints direct."""
 
 import contextlib
+import re
 import typing
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 from reefgrid.catalog.document import Entries, Fault, Items, Node, Text, is_null
 from reefgrid.errors import suggest
+from reefgrid.io.files import user_path
 from reefgrid.models.model import Model
 from reefgrid.tiling.operation import Operation, Raster, Table, alternatives
 
@@ -109,8 +111,12 @@ class Reader:
         takes_plain_text = str in options and Table not in options
         if kinds and not takes_plain_text and (found := self.reference(text, kinds)):
             return found
+        if Path in options and Table in options and not re.search(r"\.[A-Za-z]\w*$", text):
+            if "," in text:
+                raise Fault(text.line, f"Put the values of `{argument}` inside [ ].")
+            raise self.unknown(text)
         if Path in options:
-            return self._folder / Path(text.replace("\\", "/")).expanduser()
+            return self._folder / user_path(text.replace("\\", "/"))
         return str(text) if str in options else None
 
 

@@ -120,6 +120,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, source: str) -> Fault:
         remedy = _WINDOWS_PATH
     elif "alias" in problem + str(error.context):
         remedy = 'Put a pattern that starts with * in quotes, as in "*.nc".'
+    elif "'%'" in problem:
+        remedy = "Put text that starts with % in quotes."
     elif "\t" in text:
         remedy = "Use spaces instead of tabs."
     elif "'{'" in problem:

@@ -29,9 +29,11 @@ def expand(document: Entries, overrides: Mapping[str, Any]) -> Entries:
     )
     loops = as_entries(sections.pop("for", None), "`for`", "species: [acropora, porites]")
     for name, value in overrides.items():
-        if name not in variables:
-            raise InputError(f"The catalog has no var '{name}' to set. {suggest(name, variables)}")
-        variables[name] = _override(value, variables[name])
+        section: dict[Any, Node] = loops if name in loops else variables
+        if name not in section:
+            hint = suggest(name, [*variables, *loops])
+            raise InputError(f"The catalog has no var '{name}' to set. {hint}")
+        section[name] = _override(value, section[name])
     expander = _Expander(variables)
     for name, values in loops.items():
         expander.add_loop(name, values)

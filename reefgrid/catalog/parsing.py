@@ -158,6 +158,8 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
 def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
     if (result := reader.reference(name, ("raster", "table", "model", "number"))) is None:
         raise reader.unknown(name)
+    if node == []:
+        raise Fault(node.line, f"The output '{name}' has no path. Give one, or remove it.")
     for each in node if isinstance(node, Items) else [node]:
         arguments = reader.arguments(DESTINATION, _with_path(each), f"The output '{name}'")
         if any(isinstance(value, Reference) for value in arguments.values()):

@@ -78,7 +78,17 @@ class Rehearsal:
         try:
             return write_prepared(outputs)
         except InputError as error:
-            raise CatalogError(f"{self.catalog.path}: {error}") from error
+            raise CatalogError(
+                f"{self.catalog.path}:{self._line_of(error.about)}: {error}"
+            ) from error
+
+    def _line_of(self, culprit: str | None) -> int:
+        """Where a raster, an input file or an output file first appears."""
+        lines = [x.line for x in self.catalog.outputs if str(x.destination.path) == culprit]
+        for name, call in self.catalog.calls.items():
+            if culprit in (name, *source_files(self.results[name])):
+                lines.append(call.name.line)
+        return lines[0] if lines else 1
 
     def _evaluate(self, call: Call, rehearse: bool) -> None:
         name = str(call.name)

@@ -8,6 +8,8 @@ import numpy as np
 
 Kind = Literal["continuous", "angle", "classes", "mask"]
 
+# For `positive`: it was stated, but the values have been changed since.
+UNKNOWN = "unknown"
 _CLASS_TYPES = (np.dtype("uint8"), np.dtype("int8"))
 
 

@@ -11,7 +11,12 @@ from reefgrid_kernels.jit import Array
 
 # Beyond this lie only fill values: netCDF's default, GDAL's and Esri's, and infinities.
 _LARGEST_VALUE = 1e30
-_CUSTOMARY_FILLS = (-9999.0, -32768.0, -32767.0)
+_SIGNED_FILLS = (-32768.0, -32767.0)
+_CUSTOMARY_FILLS = {
+    "uint16": (65535.0,),
+    "int32": (-(2.0**31), 1 - 2.0**31),
+    "uint32": (2.0**32 - 1,),
+}
 
 
 def _decimal(number: Any) -> float:
@@ -44,14 +49,20 @@ class Packing:
 
         declared = [attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
         fills = [x for each in declared if each is not None for x in as_stored(each) if x == x]
+        is_packed = (scale, offset) != (1, 0)
         # Packed, -9999 is an ordinary value.
-        fills = fills or list(_CUSTOMARY_FILLS[(scale, offset) != (1, 0) :])
+        fills = fills or [
+            *_CUSTOMARY_FILLS.get(dtype.name, _SIGNED_FILLS),
+            *[-9999.0] * (not is_packed),
+        ]
         fills = list(dict.fromkeys(fills + ([] if nodata is None else as_stored(nodata))))
-        # CF gives a valid range in stored units. Of another type it may be either, so is ignored.
+        # CF gives a valid range in stored units. Of another type, a packed one is unreliable.
         limits = [*np.ravel(attrs.get("valid_range", [None, None]))]
         limits = [attrs.get("valid_min", limits[0]), attrs.get("valid_max", limits[-1])]
         low, high = (
-            as_stored(limit)[0] if np.asarray(limit).dtype.name == dtype.name else widest
+            as_stored(limit)[0]
+            if isinstance(limit, np.number) and (limit.dtype.name == dtype.name or not is_packed)
+            else widest
             for limit, widest in zip(limits, cls.valid, strict=True)
         )
         valid = max(low, -_LARGEST_VALUE), min(high, _LARGEST_VALUE)

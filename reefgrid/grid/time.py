@@ -80,13 +80,21 @@ class TimeAxis:
 
     @classmethod
     def of(cls, stamps: Array, period: Period | None = None) -> "TimeAxis":
-        """Unless given, the period is a month or a year if the steps are that far apart."""
-        spacing = np.diff(stamps.astype("M8[D]")).astype(int)
-        if period is None and spacing.size:
-            for candidate, shortest, longest in (("month", 28, 31), ("year", 365, 366)):
-                distinct = np.unique(stamps.astype(f"M8[{_NUMPY_UNITS[candidate]}]")).size
-                if shortest <= spacing.min() <= longest and distinct == stamps.size:
-                    period = candidate  # type: ignore[assignment]
+        """Unless given, the period is a month or a year if the steps are spaced and stamped so.
+
+        A year that is stamped on any other day than its first or last may be a season.
+        """
+        days = stamps.astype("M8[D]")
+        spacing = np.diff(days).astype(int)
+        candidates: tuple[tuple[Period, int, int], ...] = (("month", 28, 31), ("year", 365, 366))
+        for candidate, shortest, longest in candidates if period is None and spacing.size else ():
+            starts, ends = period_bounds(days, candidate)
+            stamped = (days == starts) | (days == ends - DAY)
+            if candidate == "month":
+                stamped |= np.isin((days - starts).astype(int) + 1, (14, 15, 16, 17))
+            is_spaced = shortest <= spacing.min() <= longest
+            if is_spaced and stamped.all() and np.unique(starts).size == days.size:
+                period = candidate
         return cls(stamps.astype("M8[s]"), period or "day")
 
     def __len__(self) -> int:

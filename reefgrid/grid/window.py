@@ -40,6 +40,13 @@ class Window(NamedTuple):
         top, left = min(self.top, other.top), min(self.left, other.left)
         return Window(top, max(self.bottom, other.bottom), left, max(self.right, other.right))
 
+    def halves(self) -> tuple["Window", "Window"]:
+        """Cut across the longer side."""
+        row, column = (self.top + self.bottom) // 2, (self.left + self.right) // 2
+        if self.shape[0] >= self.shape[1]:
+            return self._replace(bottom=row), self._replace(top=row)
+        return self._replace(right=column), self._replace(left=column)
+
     def within(self, outer: "Window") -> "Window":
         """The same cells, counted from the corner of `outer`."""
         return self.shift(-outer.top, -outer.left)

@@ -12,6 +12,11 @@ from reefgrid.errors import InputError, OutputError, suggest
 _SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ expanded, unless it is just part of a name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def require_file(path: Path, argument: str = "path") -> Path:
     shown = Path(os.path.normpath(path))
     if path.is_dir():

@@ -29,6 +29,7 @@ class StoredBands(Stored):
     # Those of bands that are not packed as the first is.
     packings: dict[int, Packing]
     has_mask: bool
+    alpha_band: int | None
 
     def decode(self, first: int, window: Window, out: Array) -> None:
         bands = list(self.bands[first : first + len(out)])
@@ -37,6 +38,8 @@ class StoredBands(Stored):
         with rasterio.open(self.path) as file:
             stored = file.read(bands, window=box)
             masks = file.read_masks(bands, window=box) if self.has_mask else None
+            if self.alpha_band:  # GDAL makes a mask of it only for some data types.
+                masks = file.read([self.alpha_band] * len(bands), window=box)
         flip = self.orientation.flip_rows
         for step, band in enumerate(bands):
             corner, packing = (step, 0, 0), self.packings.get(band, self.packing)
@@ -46,6 +49,8 @@ class StoredBands(Stored):
 
 
 def describe(path: Path, choices: Choices) -> Stored:
+    if choices.level is not None:
+        raise InputError(f"{path} has bands, not levels. Give `band` instead.", "level")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         file = rasterio.open(path)
@@ -66,6 +71,7 @@ def describe(path: Path, choices: Choices) -> Stored:
             declared = dict(zip(keys, scalings[band - 1], strict=True))
             return Packing.from_attrs(declared, dtype, choices.nodata)
 
+        has_alpha = file.colorinterp[-1] == ColorInterp.alpha and file.count not in bands
         rows, columns = file.block_shapes[first]
         depth = file.count if file.interleaving == Interleaving.pixel else 1
         return StoredBands(
@@ -73,6 +79,7 @@ def describe(path: Path, choices: Choices) -> Stored:
             (depth, rows, columns), stamps, period, bands,
             {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
             MaskFlags.per_dataset in file.mask_flag_enums[first],
+            file.count if has_alpha else None,
         )  # fmt: skip
 
 
@@ -97,16 +104,18 @@ def _choose_bands(
     """The bands to read and, if their descriptions are dates, those and their period."""
     names = [text or str(number) for number, text in enumerate(file.descriptions, 1)]
     if wanted is not None:
-        if isinstance(wanted, str) and wanted in names:
-            return (names.index(wanted) + 1,), None, None
         if str(wanted).isdigit() and 1 <= int(wanted) <= file.count:
             return (int(wanted),), None, None
+        if str(wanted) in names:
+            return (names.index(str(wanted)) + 1,), None, None
         message = f"{path} has {file.count} band(s), and none is '{wanted}'."
         raise InputError(f"{message} {suggest(wanted, names)}", "band")
     dates = [date for text in file.descriptions if (date := _band_date(text or ""))]
     if len(dates) == file.count and len({period for _, period in dates}) == 1:
         stamps, period = np.array([day for day, _ in dates], "M8[s]"), dates[0][1]
-        return file.indexes, stamps, None if period == "day" else period
+        # Other programs describe a month by one of its days.
+        is_settled = period != "day" or file.tags().get("period") == "day"
+        return file.indexes, stamps, period if is_settled else None
     if file.count == 1 or file.colorinterp[1:] == (ColorInterp.alpha,):
         return (1,), None, None
     raise InputError(

@@ -22,7 +22,7 @@ from reefgrid.grid.axes import (
 )
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import to_stamps
+from reefgrid.grid.time import DAY, Period, period_bounds, to_stamps
 from reefgrid.grid.window import Window
 from reefgrid.io.containers import Container, open_container
 from reefgrid.io.stored import Choices, Stored
@@ -90,7 +90,7 @@ def describe(path: Path, choices: Choices, like: Stored | None) -> Stored:
             container=type(file),
             meaning=dataclasses.replace(like.meaning, units=attrs.get("units")),
             packing=Packing.from_attrs(attrs, file.dtype(layout.variable), choices.nodata),
-            stamps=_stamps(file, layout.clock, path),
+            stamps=_times(file, layout.clock, path)[0],
         )
 
 
@@ -111,6 +111,8 @@ def _has_layout(file: Container, layout: Layout) -> bool:
 
 
 def _describe_afresh(file: Container, path: Path, choices: Choices) -> StoredVariable:
+    if choices.band is not None:
+        raise InputError(f"{path} has variables, not bands. Give `variable` instead.", "band")
     variables = file.variables()
     name = _choose_variable(file, variables, choices.variable, path)
     subject, dimensions, attrs = f"'{name}' in {path}", variables[name], file.attrs(name)
@@ -138,7 +140,7 @@ def _describe_afresh(file: Container, path: Path, choices: Choices) -> StoredVar
     return StoredVariable(
         path, orientation, Meaning.from_attrs(name, attrs, file.dtype(name)),
         Packing.from_attrs(attrs, file.dtype(name), choices.nodata),
-        shape if chunks else _UNCHUNKED, _stamps(file, clock, path), None, layout, type(file),
+        shape if chunks else _UNCHUNKED, *_times(file, clock, path), layout, type(file),
     )  # fmt: skip
 
 
@@ -189,14 +191,31 @@ def _coordinate(file: Container, name: str, wkt: str) -> Array:
     return in_crs_units(values, attrs.get("units"), wkt)
 
 
-def _stamps(file: Container, clock: str | None, path: Path) -> Array | None:
+def _times(file: Container, clock: str | None, path: Path) -> tuple[Array | None, Period | None]:
+    """The stamps, and the period if the steps have bounds that say."""
     if clock is None:
-        return None
-    attrs = file.attrs(clock, ("units", "calendar"))
+        return None, None
+    attrs, values = (
+        file.attrs(clock, ("units", "calendar", "bounds")),
+        np.atleast_1d(file.read(clock)),
+    )
+    if " since " not in attrs.get("units", "") and values.size == 1:
+        return None, None
+    stamps = _decode(values, attrs, path)
+    if "bounds" not in attrs or attrs["bounds"] not in file or not stamps.size:
+        return stamps, None
+    starts, ends = _decode(file.read(attrs["bounds"]).ravel(), attrs, path).reshape(-1, 2).T
+    # Models stamp a mean at the end of its interval, which is already the next day or month.
+    stamps = np.where(stamps == ends, starts, stamps)
+    for period in ("month", "year"):
+        whole = period_bounds(stamps.astype("M8[D]"), period)
+        if (abs(whole[0] - starts) <= DAY).all() and (abs(whole[1] - ends) <= DAY).all():
+            return stamps, period
+    return stamps, None
+
+
+def _decode(values: Array, attrs: dict[str, Any], path: Path) -> Array:
     units, calendar = attrs.get("units", ""), attrs.get("calendar", "standard").lower()
-    values = np.atleast_1d(file.read(clock))
-    if " since " not in units and values.size == 1:
-        return None
     try:
         if calendar in ("standard", "gregorian", "proleptic_gregorian"):
             origin, seconds = _clock(units, calendar)

@@ -14,7 +14,7 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.time import TimeAxis, order_steps
 from reefgrid.grid.units import CELSIUS, KELVIN, metres_per, same_units, temperature_scale
-from reefgrid.io.files import require_file
+from reefgrid.io.files import require_file, user_path
 from reefgrid.io.stored import Choices, FileLayer, Stored, reading
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import operation
@@ -95,13 +95,14 @@ def open_raster(
 def _find_files(path: Path | str | Sequence[Path | str]) -> list[Path]:
     found: list[Path] = []
     for each in [path] if isinstance(path, str | os.PathLike) else path:
-        pattern = Path(each).expanduser().absolute()
+        pattern = user_path(each).absolute()
         if pattern.exists() or not glob.has_magic(str(pattern)):
             found.append(require_file(pattern))
             continue
         # A folder that exists is not a pattern, whatever brackets its name holds.
         root = next(folder for folder in pattern.parents if folder.exists())
-        matches = [x for x in root.glob(str(pattern.relative_to(root))) if x.name[0] != "."]
+        names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / name for name in names]
         if not matches:
             raise InputError(f"No file matches {os.path.normpath(pattern)}. Check `path`.", "path")
         found += sorted(matches)

@@ -45,7 +45,8 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         reason = str(error.__cause__ or error).rstrip(".")
         raise InputError(
-            f"Cannot read {path}: {reason}. If the file is damaged or incomplete, fetch it again."
+            f"Cannot read {path}: {reason}. If the file is damaged or incomplete, fetch it again.",
+            about=str(path),
         ) from error
 
 
@@ -163,5 +164,6 @@ def _check_repeat(values: Array, original: Place, repeat: Place, window: Window)
         assert second.stamps is not None
         raise InputError(
             f"{second.stamps[index].astype('M8[D]')} is in both {first.path} and {second.path}, "
-            "with different values. Remove one, or narrow the pattern in `path`."
+            "with different values. Remove one, or narrow the pattern in `path`.",
+            about=str(second.path),
         )

@@ -14,7 +14,7 @@ from reefgrid.errors import InputError, abridge, suggest
 from reefgrid.expressions import Expression
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, parse_crs
 from reefgrid.io.columns import MISSING, parse_dates, parse_numbers, typed
-from reefgrid.io.files import require_file
+from reefgrid.io.files import require_file, user_path
 from reefgrid.io.stored import reading
 from reefgrid.tiling.operation import Table, operation
 
@@ -70,7 +70,7 @@ def open_table(
     where
         An expression that rows must satisfy, such as `Depth_m < 30 and Exposure == "Exposed"`.
     """
-    path = require_file(Path(path).expanduser())
+    path = require_file(user_path(path))
     markers = [nodata] if isinstance(nodata, str | int | float) else list(nodata)
     with reading(path):
         if path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -130,6 +130,10 @@ def find_column(table: pd.DataFrame, role: str, given: str | None, subject: str)
         if found:
             return str(found[0])
     return None
+
+
+def has_longitudes(table: pd.DataFrame) -> bool:
+    return "lon" in (find_column(table, "x", None, "The table") or "").lower()
 
 
 def require_columns(

@@ -13,7 +13,7 @@ from reefgrid.errors import InputError
 from reefgrid.expressions import Expression
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.grid.units import parse_length
-from reefgrid.io.table import evaluate, numeric_column, with_points
+from reefgrid.io.table import evaluate, has_longitudes, numeric_column, with_points
 from reefgrid.models import validation as scoring
 from reefgrid.models.forest import fit_forest
 from reefgrid.models.linear import Linear, fit_linear
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def _rehearse(data: Table, method: str, response: str, predictors: Any, **options: Any) -> Model:
     names, values, observed = _columns(data, response, predictors)
-    _check_options(options["trees"], options["min_leaf"], options["folds"], options["block_size"])
+    _check_options(*(options[key] for key in ("trees", "min_leaf", "folds", "block_size", "seed")))
     tables: dict[str, Any] = {"metrics": {"threshold": [0.5]}, "importance": {}}
     tables |= {"coefficients": {}} if method == "glm" else {}
     nothing = Linear(np.zeros(len(values) + 1), np.zeros(0), np.array(True))
@@ -83,7 +83,7 @@ def fit(
         Decides the forest and the folds.
     """
     names, values, observed = _columns(data, response, predictors)
-    _check_options(trees, min_leaf, folds, block_size)
+    _check_options(trees, min_leaf, folds, block_size, seed)
     complete = _complete_rows([response, *names], np.vstack([observed, values]))
     values, observed = values[:, complete], observed[complete]
     if np.ptp(observed) == 0:
@@ -130,7 +130,11 @@ def fit(
     return Model(method, response, outcome, described, estimator, settings, tables, _files(data))
 
 
-def _check_options(trees: int, min_leaf: int | None, folds: int, block_size: Any) -> None:
+def _check_options(
+    trees: int, min_leaf: int | None, folds: int, block_size: Any, seed: int
+) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.", "seed")
     counts = {
         "trees": (trees, 1),
         "min_leaf": (1 if min_leaf is None else min_leaf, 1),
@@ -198,7 +202,8 @@ def _folds(
 ) -> scoring.Folds:
     groups, name = np.arange(observed.size), f"{folds} random folds"
     if validation != "random":
-        if not isinstance(data, gpd.GeoDataFrame):
+        # Columns called x and y may be anything, the response included.
+        if not isinstance(data, gpd.GeoDataFrame) and has_longitudes(data):
             data = with_points(data, None, None, None, "the table")
         if getattr(data, "crs", None) is not None and (data.geometry.notna()).any():
             sites = data.geometry.to_crs(LONGITUDE_LATITUDE).representative_point()

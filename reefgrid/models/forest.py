@@ -73,30 +73,35 @@ class Forest:
         return np.cumsum(self.sizes) - self.sizes
 
     @functools.cached_property
-    def _packed(self) -> tuple[tuple[Array, Array, Array, Array, int], float, float]:
-        """The kernel's arguments, then the value of no votes and of each further vote."""
+    def _passes(self) -> list[tuple[tuple[Array, Array, Array, Array, int], float, float]]:
+        """The kernel's arguments, then the value of no votes and of each further vote.
+
+        Leaves that differ by orders of magnitude get a second pass, for what the first rounded off.
+        """
         splits, roots = self.left >= 0, np.repeat(self._roots, self.sizes)
-        low, spread = self.value[~splits].min(), np.ptp(self.value[~splits]) or 1.0
+        child_nodes = np.column_stack([self.left + roots, self.right + roots])[splits]
+        tests = self.feature[splits].astype(np.int64), self.threshold[splits]
         # As fine a unit as lets all the trees' votes add up within 32 bits.
         most = min((2**32 - 1) // self.sizes.size, 2**31 - 1)
-        votes = np.rint((self.value - low) / spread * most).astype(np.int64)
-        codes = np.where(splits, np.cumsum(splits) - 1, ~votes).astype(np.int32)
-        children = codes[np.column_stack([self.left + roots, self.right + roots])[splits]]
-        features = self.feature[splits].astype(np.int64)
-        arguments = (
-            codes[self._roots],
-            features,
-            self.threshold[splits],
-            children,
-            int(self.sizes.max()),
-        )
-        return arguments, low, spread / (most * self.sizes.size)
+        remainder, passes = self.value[~splits], []
+        small = np.quantile(np.abs(remainder[remainder != 0]), 0.05) if remainder.any() else 0
+        for _ in range(2 if np.ptp(remainder) > 1000 * small else 1):
+            low, unit = remainder.min(), (np.ptp(remainder) or 1.0) / most
+            votes = np.rint((remainder - low) / unit)
+            remainder = remainder - (low + votes * unit)
+            codes = (np.cumsum(splits) - 1).astype(np.int32)
+            codes[~splits] = ~votes.astype(np.int32)
+            arguments = codes[self._roots], *tests, codes[child_nodes], int(self.sizes.max())
+            passes.append((arguments, low, unit / self.sizes.size))
+        return passes
 
     def predict(self, values: Array) -> Array:
-        arguments, low, per_vote = self._packed
-        votes = np.empty(values.shape[1], np.uint32)
-        forest.count_votes(np.ascontiguousarray(values, np.float32), *arguments, votes)
-        return low + per_vote * votes
+        values = np.ascontiguousarray(values, np.float32)
+        votes, total = np.empty(values.shape[1], np.uint32), np.zeros(values.shape[1])
+        for arguments, low, per_vote in self._passes:
+            forest.count_votes(values, *arguments, votes)
+            total += low + per_vote * votes
+        return total
 
 
 def fit_forest(

@@ -76,8 +76,9 @@ def fit_linear(values: Array, response: Array, logit: bool, names: list[str]) ->
     else:
         if logit:
             raise InputError(
-                "The predictors separate the ones from the zeros perfectly, so a glm has no finite "
-                "coefficients. Use fewer predictors, more surveys, or `method: random_forest`.",
+                f"The predictors, chiefly '{names[np.abs(estimates[1:]).argmax()]}', separate some "
+                "of the ones from the zeros perfectly, so a glm has no finite coefficients. Leave "
+                "it out, add surveys, or use `method: random_forest`.",
                 "predictors",
             )
     if not logit:

@@ -11,7 +11,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.units import format_bytes
-from reefgrid.io.files import published, require_file
+from reefgrid.io.files import published, require_file, user_path
 from reefgrid.models.forest import Forest
 from reefgrid.models.linear import Linear
 from reefgrid.models.model import Model, Predictor
@@ -54,7 +54,7 @@ def load_model(path: Path | str) -> Model:
     path
         The file.
     """
-    path = require_file(Path(path).expanduser())
+    path = require_file(user_path(path))
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, path)

@@ -1,6 +1,7 @@
 """Where a result goes and how it is stored, checked before anything is computed."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from reefgrid.errors import InputError, suggest
+from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
+from reefgrid.io.files import user_path
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Operation
 
@@ -63,8 +66,17 @@ class Destination:
         overviews = "nearest" if kind == "angle" else "average"
         if layer.meaning.is_categorical or (dtype == "uint8" and scale == 1 and kind != "angle"):
             overviews = "mode"
+        geokeys_flavour(layer.grid.wkt)
         size = layer.grid.height, layer.grid.width
-        return Encoding(str(self.path), *size, dtype, nodata, scale, self.overviews or overviews)
+        return Encoding(
+            str(self.path),
+            *size,
+            dtype,
+            nodata,
+            scale,
+            self.overviews or overviews,
+            rounds=self.dtype is not None,
+        )
 
 
 def band_descriptions(layer: Layer) -> list[str]:
@@ -79,7 +91,9 @@ def _destination(
     scale: float | None = None,
     overviews: Literal["average", "nearest", "mode"] | None = None,
 ) -> Destination:
-    return Destination(Path(path).expanduser(), dtype, nodata, scale, overviews)
+    if found := re.search(r"\{(?!time\})\w*\}", Path(path).name):
+        raise InputError(f"Of {{...}}, a file's name can hold only {TIME}, not {found[0]}.", "path")
+    return Destination(user_path(path), dtype, nodata, scale, overviews)
 
 
 # Declared as an operation is, so that catalogs and Python check its arguments in the same way.

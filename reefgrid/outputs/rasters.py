@@ -108,6 +108,7 @@ def _publish(
         tags = {f"STATISTICS_{name}": repr(value) for name, value in statistics.items()}
         bands.append(Band(descriptions[step], tags))
     about = {key: text for key, text in layer.meaning.attrs.items() if key not in ("units", "date")}
+    about |= {"period": layer.times.period} if layer.times else {}
     about |= {"software": _software(), "history": "\n".join(layer.history)}
     writer.publish(
         path, steps, gdal_tags(layer.grid, writer.encoding, layer.meaning.units, about, bands)

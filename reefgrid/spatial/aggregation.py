@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 
 from reefgrid.errors import InputError, abridge
-from reefgrid.grid.time import Period, TimeAxis, period_bounds, period_labels
+from reefgrid.grid.time import DAY, Period, TimeAxis, period_bounds, period_labels
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned, require_times
 from reefgrid.tiling.operation import Raster, as_layer, operation
-from reefgrid.tiling.plan import Plan, split_at_changes
+from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels import folds
 from reefgrid_kernels.jit import Array
@@ -87,11 +87,12 @@ def _periods(layer: Layer, times: TimeAxis, by: Period) -> tuple[list[Array], li
     if times.period not in ("day", by) and (times.period, by) != ("month", "year"):
         raise InputError(f"'{layer}' has {times}, which do not fit into {by}s.", "by")
     starts, ends = period_bounds(times.starts, by)
-    groups = split_at_changes(layer.steps, starts)
-    firsts = [group[0] for group in groups]
-    days = (ends - starts)[firsts].astype(int).tolist()
+    # Periods without any step are listed too, to be named as left out.
+    starts, ends = map(np.unique, period_bounds(np.arange(starts[0], ends[-1], DAY), by))
+    groups = np.split(layer.steps, np.searchsorted(times.starts, starts[1:]))
+    days = (ends - starts).astype(int).tolist()
     expected = days if times.period == "day" else [1 if times.period == by else 12] * len(days)
-    return groups, expected, starts[firsts]
+    return groups, expected, starts
 
 
 class _Aggregate(Layer):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,10 @@ Box = tuple[float, float, float, float]
 
 # An edge this close to a cell's edge, in cells, is on it.
 _ON_THE_EDGE = 1e-3
+# rasterio changes the process's warning filters while it rasterises.
+_RASTERISING = threading.Lock()
+# A box that leaves out fewer degrees of longitude than this has its west and east swapped.
+_NARROWEST_EXCLUSION = 60
 
 
 @operation
@@ -50,12 +55,20 @@ def read_region(region: Any) -> Any:
         shapes: Any = getattr(region, "geometry", None)
         if getattr(shapes, "crs", None) is None or not (~shapes.is_empty & shapes.notna()).any():
             raise InputError("The `region` needs at least one shape, and a CRS.", "region")
-        return shapes[~shapes.is_empty & shapes.notna()]
+        shapes = shapes[~shapes.is_empty & shapes.notna()]
+        shapes.attrs = region.attrs
+        return shapes
     box = tuple(map(float, region))
     if len(box) != 4 or not (-90 <= box[1] < box[3] <= 90 and 0 < abs(box[2] - box[0]) <= 360):
         raise InputError(
             f"`region` must be west, south, east, north in degrees, not {list(box)}. Longitudes "
             "come first, and south is less than north.",
+            "region",
+        )
+    if 0 < box[0] - box[2] < _NARROWEST_EXCLUSION:
+        raise InputError(
+            f"`region` runs east from {box[0]:g} nearly round the globe to {box[2]:g}. Give the "
+            "west edge first.",
             "region",
         )
     return box
@@ -82,12 +95,17 @@ def cut_to(layer: Layer, region: Any) -> Layer:
         turns = math.floor((cropped.west + cropped.dx - region[0]) / 360)
         cropped = replace(cropped, west=cropped.west - 360 * turns)
     layer = crop(layer, cropped, window)
-    if shapes is None or not (shapes.geom_type == "Polygon").all():
+    if shapes is None:
         return layer
-    # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
-    shrunk = shapes.make_valid().buffer(-_ON_THE_EDGE, join_style="mitre")
-    mask = functools.partial(_mask, shrunk.translate(-window.left, -window.top).to_numpy())
-    return Mapped(mask, [layer], layer.meaning)
+    if (shapes.geom_type == "Polygon").all():
+        shapes = _on_each_turn(grid, shapes, window).translate(-window.left, -window.top)
+        # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
+        shrunk = shapes.buffer(-_ON_THE_EDGE, join_style="mitre")
+        shapes = np.where(shrunk.area > shapes.area / 2, shrunk.to_numpy(), shapes.to_numpy())
+        layer = Mapped(functools.partial(_mask, shapes), [layer], layer.meaning)
+    layer = layer.described(layer.meaning)
+    layer.files |= set(region.attrs.get("files", ()))
+    return layer
 
 
 def _touched(grid: Grid, rows: Array, columns: Array) -> Window:
@@ -132,19 +150,38 @@ def _bounds_in_degrees(grid: Grid) -> Box:
 
 
 def _in_cells(grid: Grid, shapes: Any) -> Any:
-    """The shapes' parts in (column, row) coordinates, each on the turn of the globe it meets."""
-    parts = shapes.explode(ignore_index=True)
+    """The shapes' parts in (column, row) coordinates, on whichever turns meet the grid."""
+    import pandas as pd
+
+    parts = shapes.make_valid().explode(ignore_index=True).explode(ignore_index=True)
+    if parts.crs.is_geographic and not grid.is_geographic:
+        # A projection fails far from its own area, so only what is near the grid goes through it.
+        near = np.add(_bounds_in_degrees(grid), [-1, -1, 1, 1])
+        parts = pd.concat([parts.translate(turn).clip_by_rect(*near) for turn in (-360, 0, 360)])
+        parts = parts[~parts.is_empty].explode(ignore_index=True)
     if not parts.crs.equals(grid.crs):
         # Long straight sides curve in another projection.
         sizes = parts.bounds.to_numpy() @ [-1, -1, 1, 1]
         parts = parts.segmentize(np.maximum(sizes / 128, 1e-9)).to_crs(grid.crs)
-    parts = parts.affine_transform((~grid.transform).to_shapely())
+    parts = parts.set_crs(None, allow_override=True).affine_transform(
+        (~grid.transform).to_shapely()
+    )
+    if not grid.wraps:
+        return _on_each_turn(grid, parts, grid.window)
     middles = parts.bounds.to_numpy() @ [0.5, 0, 0.5, 0]
-    around = grid.nearest_turn(middles[0]) if grid.wraps else None
-    shifts = grid.nearest_turn(middles, around) - middles
-    for shift in np.unique(shifts[np.isfinite(shifts) & (shifts != 0)]):
-        parts[shifts == shift] = parts[shifts == shift].translate(shift)
-    return parts.set_crs(None, allow_override=True)
+    shifts = np.rint(grid.nearest_turn(middles, grid.nearest_turn(middles[0])) - middles)
+    return pd.concat([parts[shifts == shift].translate(shift) for shift in np.unique(shifts)])
+
+
+def _on_each_turn(grid: Grid, parts: Any, window: Window) -> Any:
+    """The parts that reach into a window, counting their copies a whole turn east or west."""
+    import pandas as pd
+
+    if grid.is_geographic:
+        parts = pd.concat([parts.translate(turn * 360 / grid.dx) for turn in range(-2, 3)])
+    left, top, right, bottom = parts.bounds.to_numpy().T
+    across = (right > window.left + _ON_THE_EDGE) & (left < window.right - _ON_THE_EDGE)
+    return parts[across & (bottom > window.top) & (top < window.bottom)]
 
 
 def _mask(shapes: Any, window: Window, block: Array) -> Array:
@@ -157,5 +194,6 @@ def _mask(shapes: Any, window: Window, block: Array) -> Array:
     if not near.size:
         return blocks.empty(block.shape)
     place = Affine.translation(padded.left, padded.top)
-    outside = features.geometry_mask(near, padded.shape, place, all_touched=True)
+    with _RASTERISING:
+        outside = features.geometry_mask(near, padded.shape, place, all_touched=True)
     return np.where(outside[1:-1, 1:-1], np.float32(np.nan), block)

@@ -30,7 +30,8 @@ def snapped(positions: Array) -> Array:
 def refuse_averaging_angles(layer: Layer, method: str | None) -> None:
     if layer.meaning.kind == "angle" and method in ("bilinear", "mean"):
         raise InputError(
-            f"'{layer}' holds angles, and the {method} of 359° and 1° would be 180°. Use nearest.",
+            f"'{layer}' holds angles, and the {method} of 359° and 1° would be 180°. Use nearest, "
+            "or if they are angles no longer, delete its kind attribute.",
             "method",
         )
 

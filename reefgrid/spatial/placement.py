@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reefgrid.grid.grid import Grid, reproject, same_crs
-from reefgrid.grid.metres import typical_cell_metres
+from reefgrid.grid.metres import cell_metres, typical_cell_metres
 from reefgrid.grid.window import Window
 from reefgrid.spatial.interpolation import snapped
 from reefgrid_kernels import resample
@@ -99,4 +99,9 @@ class Placement:
             ]
             changes[1] = [self.source.nearest_turn(change, 0) for change in changes[1]]
             sizes = [np.hypot(*change) / 2 for change in changes]
+            # Far from where a projection holds, neighbouring cells land worlds apart.
+            target_side = max(float(each.max()) for each in cell_metres(self.target))
+            source_side = min(float(np.median(each)) for each in cell_metres(self.source))
+            is_sane = np.maximum(*sizes) < 1 + 20 * target_side / source_side
+            rows[1:-1, 1:-1][~is_sane] = np.nan
         return [each.flatten() for each in (rows[1:-1, 1:-1], columns[1:-1, 1:-1], *sizes)]

@@ -16,13 +16,14 @@ from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer, Planned
 from reefgrid.tiling.mapped import crop
 from reefgrid.tiling.operation import Raster, as_layer, operation
-from reefgrid.tiling.plan import Plan
+from reefgrid.tiling.plan import Plan, Series
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
 
 # Cells this many times as large would skip over source cells if read at their centres.
 _COARSER_AREA = 2
+_MOST_SOURCE_CELLS = 2**22
 
 
 @operation
@@ -76,6 +77,8 @@ def resampled(
     Work may be skipped where the static `only_where`, on `grid`, is nodata.
     """
     shared = layer.grid.window_of(grid)
+    if shared and not fills_gaps and _meets_on_two_turns(layer.grid, shared):
+        shared, interpolator = None, replace(interpolator, bilinear=False, reach=0)
     if not layer.grid.parts(shared or Placement(layer.grid, grid).footprint(grid.window)):
         raise InputError(
             f"'{layer}' does not overlap the grid of `like`. Check each one's `crs` and extent.\n"
@@ -85,6 +88,14 @@ def resampled(
     if shared and not fills_gaps:
         return crop(layer, grid, shared)
     return _Resampled(layer, grid, interpolator, method, only_where)
+
+
+def _meets_on_two_turns(grid: Grid, window: Window) -> bool:
+    """Whether a window, on its way round the globe, comes to a grid's cells from both sides."""
+    if grid.wraps or not grid.is_geographic:
+        return False
+    turn = round(360 / grid.dx)
+    return any((window.shift(0, shift) & grid.window).size for shift in (-turn, turn))
 
 
 class _Resampled(Layer):
@@ -110,6 +121,11 @@ class _Resampled(Layer):
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         under = self.input_windows(window)[0]
+        # Far coarser cells are made a few at a time, so that the source under them streams.
+        if window.size > 1 and under.size > max(_MOST_SOURCE_CELLS * plan.share, 4 * window.size):
+            halves = [Series(x).record(self.plan(plan, x, steps)) for x in window.halves()]
+            yield from plan.gather(self, window, steps, [(half, 0) for half in halves])
+            return
         series = plan.series(self.inputs[0], under, steps) if under.size else None
         masks = [plan.read(mask, window, mask.steps) for mask in self.inputs[1:]]
         for block in plan.blocks(self, max(window, under, key=lambda x: x.size), steps):

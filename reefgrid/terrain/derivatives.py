@@ -1,6 +1,7 @@
 """Slope, aspect and ruggedness."""
 
 import functools
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -49,7 +50,13 @@ def slope(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") -> 
 
 
 @operation
-def aspect(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") -> Layer:
+def aspect(
+    elevation: Raster,
+    *,
+    size: int | str = 3,
+    edges: Edges = "plane",
+    positive: Literal["up", "down"] | None = None,
+) -> Layer:
     """The way the seabed faces: downhill, in degrees clockwise from the grid's north.
 
     Flat ground is nodata. The gradient is that of `slope`.
@@ -57,13 +64,16 @@ def aspect(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") ->
     Parameters
     ----------
     elevation
-        Heights or depths. If no value is below zero, it must say which with `positive`.
+        Heights or depths. If no value is below zero, `positive` must be known.
     size
         As for `slope`.
     edges
         As for `slope`.
+    positive
+        `up` for heights or `down` for depths, in place of what the raster says.
     """
     layer = as_layer(elevation, "elevation")
+    layer = layer.described(replace(layer.meaning, positive=positive or layer.meaning.positive))
     gradient = Gradient(layer, window_cells(size, layer), edges)
     function = functools.partial(_checked_aspect, gradient, SignCheck(layer))
     meaning = Meaning("aspect", "degrees", "Aspect", kind="angle")

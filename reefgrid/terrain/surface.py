@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from reefgrid.errors import InputError
+from reefgrid.grid.meaning import UNKNOWN
 from reefgrid.grid.metres import (
     TOLERATED_DISTORTION,
     east_west_distortion,
@@ -56,6 +57,12 @@ def metres_per_height(layer: Layer) -> float:
     )
 
 
+def stated_sign(layer: Layer) -> str | None:
+    """Which way is positive, by the layer's own label or else by its vertical CRS."""
+    directions = [axis.direction for axis in layer.grid.crs.axis_info[2:]]
+    return layer.meaning.positive or ("down" if "down" in directions else None)
+
+
 def window_cells(size: int | str, layer: Layer) -> int:
     """A window's odd width in cells, from cells or from a length."""
     if isinstance(size, str) and not size.strip().isdigit():
@@ -83,7 +90,7 @@ class Gradient:
     def __init__(self, layer: Layer, size: int, edges: Edges) -> None:
         self.halo, self.edges = size // 2, EDGE_RULES[edges]
         self._grid = layer.grid
-        self._rise = metres_per_height(layer) * (-1 if layer.meaning.positive == "down" else 1)
+        self._rise = metres_per_height(layer) * (-1 if stated_sign(layer) == "down" else 1)
         if (distortion := east_west_distortion(layer.grid)) > TOLERATED_DISTORTION:
             logger.warning(
                 "The projection of '%s' changes scale by %.1f%% from its middle to its sides, and "
@@ -123,13 +130,16 @@ class SignCheck:
 
     def __init__(self, layer: Layer) -> None:
         self._layer, self._lock = layer, threading.Lock()
-        self._settled = layer.meaning.positive == "up"
+        self._sign = stated_sign(layer)
+        self._settled = self._sign == "up"
+        if self._sign == UNKNOWN:
+            raise self._refusal("has been negated or scaled since its sign was stated")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SignCheck, (self._layer,)
 
     def _fits(self, z: Array) -> bool:
-        return bool((z > 0 if self._layer.meaning.positive == "down" else z < 0).any())
+        return bool((z > 0 if self._sign == "down" else z < 0).any())
 
     @functools.cached_property
     def _fits_anywhere(self) -> bool:
@@ -144,11 +154,10 @@ class SignCheck:
             self._settled = self._fits_anywhere
         if self._settled:
             return
-        problem = "has no value below zero, so it could hold heights or depths"
-        if self._layer.meaning.positive == "down":
-            problem = "is said to hold depths, positive down, but has no value above zero"
-        raise InputError(
-            f"'{self._layer}' {problem}. Give `positive` (up or down) when opening it; on a "
-            "DataArray, set its positive attribute.",
-            "elevation",
-        )
+        if self._sign == "down":
+            raise self._refusal("is said to hold depths, but has no value above zero")
+        raise self._refusal("has no value below zero, so it could hold heights or depths")
+
+    def _refusal(self, problem: str) -> InputError:
+        message = f"'{self._layer}' {problem}. Give `positive`: up for heights, down for depths."
+        return InputError(message, "elevation", about=repr(self._layer))

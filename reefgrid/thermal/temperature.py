@@ -52,5 +52,6 @@ class Thermometer:
                 remedy = f"If it is in {scale}, give `units: {scale}`, or set its units attribute."
         return InputError(
             f"'{self.name}' {label}holds {value:g}, outside the {heat.COLDEST_SEA:g} to "
-            f"{heat.WARMEST_SEA:g} °C of any sea. {remedy}"
+            f"{heat.WARMEST_SEA:g} °C of any sea. {remedy}",
+            about=self.name,
         )

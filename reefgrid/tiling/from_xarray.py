@@ -1,14 +1,14 @@
 """Bringing any DataArray into normal form."""
 
-import functools
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import get_args
 
 import dask.array
 import dask.core
+import dask.utils
 import numpy as np
 import xarray as xr
-from dask import task_spec
 
 from reefgrid.errors import InputError
 from reefgrid.grid.axes import (
@@ -21,17 +21,19 @@ from reefgrid.grid.axes import (
     in_crs_units,
     stated_cell_size,
 )
-from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.meaning import UNKNOWN, Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import TimeAxis, order_steps, to_stamps
-from reefgrid.grid.window import Chunking, Window
-from reefgrid.tiling import blocks
-from reefgrid.tiling.layer import Layer, Planned
+from reefgrid.grid.time import Period, TimeAxis, order_steps, to_stamps
+from reefgrid.grid.units import metres_per
+from reefgrid.tiling.array_layer import ArrayLayer
+from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import View
-from reefgrid.tiling.plan import Plan, split_at_changes
-from reefgrid.tiling.tasks import Task
 from reefgrid.tiling.to_xarray import layer_behind, layers_in
 from reefgrid_kernels.jit import Array
+
+# As dask names them.
+_MAY_CONVERT = {"mul", "multiply", "truediv", "divide"}
+_MAY_CHANGE_SIGN = _MAY_CONVERT | {"neg", "negative", "abs", "absolute", "fabs"}
 
 
 def from_dataarray(array: xr.DataArray, name: str) -> Layer:
@@ -42,19 +44,42 @@ def from_dataarray(array: xr.DataArray, name: str) -> Layer:
     array, axes = _only_time_and_space(array, subject)
     orientation = _orientation(array, axes, subject)
     times, order = _time_axis(array, axes, subject)
+    is_chunked = isinstance(array.variable._data, dask.array.Array)
+    layer = layer_behind(array.data) if is_chunked else None
     meaning = Meaning.from_attrs(array.name or name, array.attrs, array.dtype)
-    grid = orientation.grid
-    layer = layer_behind(array.data) if isinstance(array.variable._data, dask.array.Array) else None
-    as_planned = not (orientation.flip_rows or orientation.flip_columns)
-    if layer is None or not as_planned or array.dims[-2:] != (axes.y, axes.x):
-        layer = _ArrayLayer(
-            array, axes, orientation, times, order, meaning, _packing(array, subject)
-        )
+    if layer is None:
+        meaning = _without_stale_labels(meaning, array, layers_in(array.data) if is_chunked else [])
+    grid, packing = orientation.grid, _packing(array, subject)
+    as_planned = array.dims[-2:] == (axes.y, axes.x) and not any(orientation[1:])
+    if layer is None or not as_planned or packing != Packing.from_attrs({}, array.dtype):
+        layer = ArrayLayer(array, axes, orientation, times, order, meaning, packing)
     elif not (_same_cells(layer, orientation) and _same_steps(layer.times, times)):
         layer = View(layer, grid, times, grid.window, order)
     history = str(array.attrs.get("history", "")).splitlines()
     unchanged = bool(layer.history)
     return layer.described(meaning, None if unchanged else [*history, f"{layer} = DataArray"])
+
+
+def _without_stale_labels(meaning: Meaning, array: xr.DataArray, origins: list[Layer]) -> Meaning:
+    """xarray keeps attributes through arithmetic, so that `-depth` still says it is a depth."""
+    if meaning.kind == "mask" and array.dtype != np.bool_:
+        meaning = replace(meaning, kind="continuous")
+    operations = (
+        {dask.utils.key_split(name) for name in array.data.dask.layers} if origins else set()
+    )
+    inherited = [origin.meaning for origin in origins]
+    if operations & _MAY_CHANGE_SIGN and meaning.positive in {x.positive for x in inherited} - {
+        None
+    }:
+        meaning = replace(meaning, positive=UNKNOWN)
+    is_convertible = metres_per(meaning.units) not in (None, 1)
+    if (
+        operations & _MAY_CONVERT
+        and is_convertible
+        and meaning.units in {x.units for x in inherited}
+    ):
+        meaning = replace(meaning, units=f"{meaning.units} before it was scaled")
+    return meaning
 
 
 def _same_cells(layer: Layer, orientation: Orientation) -> bool:
@@ -109,17 +134,17 @@ def _time_axis(array: xr.DataArray, axes: Axes, subject: str) -> tuple[TimeAxis 
             date = stamps[repeats[0]].astype("M8[D]")
             raise InputError(f"{subject} has {date} more than once. Use .drop_duplicates('time').")
     order = np.concatenate(days)
-    # xarray's resampling keeps the attribute of the axis that it started from.
-    period = coordinate.attrs.get("period")
-    inferred = TimeAxis.of(stamps[order])
-    if period in ("week", "month", "year") and inferred.period in ("day", period):
-        declared = TimeAxis.of(stamps[order], period)
+    stated = set(np.ravel(array.coords.get("period", [])).tolist())
+    if len(stated) == 1 and stated <= set(get_args(Period)):
+        declared = TimeAxis.of(stamps[order], stated.pop())
         if np.unique(declared.starts).size == len(declared):
             return declared, order
-    return inferred, order
+    return TimeAxis.of(stamps[order]), order
 
 
 def _packing(array: xr.DataArray, subject: str) -> Packing:
+    if array.dtype == np.bool_:  # The result of a test, whose attributes are its operand's.
+        return Packing()
     keys = ("scale_factor", "add_offset", "_FillValue", "missing_value", "nodata", "_Unsigned")
     packing = Packing.from_attrs({k: array.attrs[k] for k in keys if k in array.attrs}, array.dtype)
     if array.dtype.kind == "f" and (packing.scale, packing.offset) != (1, 0):
@@ -128,122 +153,3 @@ def _packing(array: xr.DataArray, subject: str) -> Packing:
             "have been applied. Open it with mask_and_scale=True, or delete those attributes."
         )
     return packing
-
-
-class _ArrayLayer(Layer):
-    """A DataArray in memory, in a file that xarray reads lazily, or behind any dask graph."""
-
-    def __init__(
-        self,
-        array: xr.DataArray,
-        axes: Axes,
-        orientation: Orientation,
-        times: TimeAxis | None,
-        order: Array,
-        meaning: Meaning,
-        packing: Packing,
-    ) -> None:
-        variable = array.variable if axes.time else array.variable.set_dims(["", *array.dims])
-        variable = variable.transpose(axes.time or "", axes.y, axes.x)
-        flips = [slice(None, None, -1 if flip else None) for flip in orientation[1:]]
-        self._variable, self._order, self._packing = variable[:, *flips], order, packing
-        # The same array given to two operations is read once. The reference keeps its id unique.
-        self._origin = array.variable._data
-        name = getattr(self._origin, "name", None) if variable.chunks else id(self._origin)
-        identity = name, array.dims, axes, orientation, order.tolist(), packing
-        super().__init__(orientation.grid, times, meaning, identity=identity)
-        if source := array.encoding.get("source"):
-            self.files = frozenset([str(source)])
-        if variable.chunks:
-            self.files = self.files.union(*(each.files for each in layers_in(self._origin)))
-        if times is not None and (chunks := self._variable.chunks):
-            steps, rows, columns = map(max, chunks)
-            self.chunking = Chunking(steps, rows, columns, chunks[1][0], chunks[2][0])
-
-    @functools.cached_property
-    def _graph(self) -> Mapping[Any, Any]:
-        return dict(self._variable.data.__dask_graph__())
-
-    def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
-        if self._variable.chunks:
-            yield from self._plan_chunks(plan, window, steps)
-            return
-        for block in plan.blocks(self, window, steps):
-            indices = self._order[block]
-            consecutive = np.array_equal(indices, np.arange(indices[0], indices[-1] + 1))
-            cut = self._variable[slice(indices[0], indices[-1] + 1) if consecutive else indices]
-            load = Task(_load, cut[:, *window.slices], self._packing)
-            yield plan.computes(self, window, block, load)
-
-    def _plan_chunks(self, plan: Plan, window: Window, steps: Array) -> Planned:
-        data = self._variable.data
-        times, rows, columns = (np.cumsum([0, *sizes]).tolist() for sizes in data.chunks)
-        chunk_of_step = np.searchsorted(times, self._order, side="right") - 1
-        touched = [
-            (i, j, Window(rows[i], rows[i + 1], columns[j], columns[j + 1]))
-            for i in _chunks_between(rows, window.top, window.bottom)
-            for j in _chunks_between(columns, window.left, window.right)
-        ]
-        places = [(chunk & window).within(window) for *_, chunk in touched]
-        for block in plan.blocks(self, window, steps):
-            for run in split_at_changes(block, chunk_of_step[block]):
-                t = int(chunk_of_step[run[0]])
-                indices = self._order[run] - times[t]
-                pieces = [
-                    self._adopt(plan, (data.name, t, i, j))
-                    .ref.at((slice(None), *(chunk & window).within(chunk).slices))
-                    .at(indices)
-                    for i, j, chunk in touched
-                ]
-                shape = (run.size, *window.shape)
-                task = Task(_join, shape, places, self._packing, *pieces)
-                yield plan.computes(self, window, run, task)
-
-    def _adopt(self, plan: Plan, wanted: Any) -> Task:
-        """A dask key as a task of ours, so that its reads are shared and ordered like any other."""
-        data, stack = self._variable.data, [wanted]
-        nbytes = int(np.prod(data.chunksize)) * data.dtype.itemsize
-        while stack:
-            key = stack.pop()
-            if plan.known_task(key):
-                continue
-            inputs = {x: plan.known_task(x) for x in dask.core.get_dependencies(self._graph, key)}
-            if unknown := [each for each, task in inputs.items() if task is None]:
-                stack += [key, *unknown]
-                continue
-            refs = [task.ref for task in inputs.values() if task]
-            task = Task(
-                _run_dask, key, self._graph[key], list(inputs), *refs, nbytes=nbytes, key=key
-            )
-            plan.remember(key, task)
-        adopted = plan.known_task(wanted)
-        assert adopted is not None
-        return adopted
-
-
-def _chunks_between(edges: list[int], start: int, stop: int) -> range:
-    return range(int(np.searchsorted(edges, start, "right")) - 1, int(np.searchsorted(edges, stop)))
-
-
-def _run_dask(key: Any, node: Any, input_keys: list[Any], *inputs: Any) -> Any:
-    if isinstance(node, task_spec.GraphNode):
-        return node(dict(zip(input_keys, inputs, strict=True)))
-    known = {k: task_spec.DataNode(k, value) for k, value in zip(input_keys, inputs, strict=True)}
-    return dask.core.get({**known, key: node}, [key])[0]
-
-
-def _unpack(stored: Any, packing: Packing) -> Array:
-    if np.ma.isMaskedArray(stored):
-        stored = np.ma.filled(stored.astype(float), np.nan)
-    return blocks.mark_if_empty(packing.unpack(np.asarray(stored)))
-
-
-def _load(variable: xr.Variable, packing: Packing) -> Array:
-    return _unpack(variable.to_numpy(), packing)
-
-
-def _join(
-    shape: tuple[int, int, int], places: list[Window], packing: Packing, *pieces: Any
-) -> Array:
-    unpacked = [_unpack(piece, packing) for piece in pieces]
-    return unpacked[0] if len(pieces) == 1 else blocks.assemble(shape, places, *unpacked)

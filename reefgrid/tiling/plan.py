@@ -29,9 +29,16 @@ class Series:
     """Where each planned step of one window of one layer will be found."""
 
     window: Window
-    shared: bool
+    shared: bool = False
     places: dict[int, tuple[Ref, int]] = field(default_factory=dict)
     nbytes: int = 0
+
+    def record(self, planned: Planned) -> "Series":
+        for covered, ref in planned:
+            self.nbytes += blocks.block_bytes(covered.size, self.window)
+            for offset, step in enumerate(covered.tolist()):
+                self.places.setdefault(step, (ref, offset))
+        return self
 
     def take(self, steps: Array) -> Ref:
         """The block of these steps: a view if one task makes them all, otherwise a copy."""
@@ -99,14 +106,11 @@ class Plan:
 
     def series(self, layer: Layer, window: Window, steps: Array) -> Series:
         """Plan those of `steps` that are not yet planned. Cells beyond the grid are nodata."""
-        series = self._known.pop((layer.token, window), None) or Series(window, shared=False)
+        series = self._known.pop((layer.token, window), None) or Series(window)
         assert isinstance(series, Series)
         missing = np.array([step for step in steps.tolist() if step not in series.places], int)
         if missing.size:
-            for covered, ref in self._plan(layer, series, np.unique(missing)):
-                series.nbytes += blocks.block_bytes(covered.size, window)
-                for offset, step in enumerate(covered.tolist()):
-                    series.places.setdefault(step, (ref, offset))
+            series.record(self._plan(layer, series, np.unique(missing)))
         self._known[layer.token, window] = series
         return series
 
@@ -147,13 +151,15 @@ class Plan:
         if parts == [(window, 0)]:
             series.shared = pieced
             return layer.plan(self, window, steps)
-        return self._gather(layer, window, steps, parts)
+        sources = [(self.series(layer, piece, steps), shift) for piece, shift in parts]
+        return self.gather(layer, window, steps, sources)
 
-    def _gather(
-        self, layer: Layer, window: Window, steps: Array, parts: list[tuple[Window, int]]
+    def gather(
+        self, layer: Layer, window: Window, steps: Array, parts: list[tuple[Series, int]]
     ) -> Planned:
-        sources = [self.series(layer, piece, steps) for piece, _ in parts]
-        placed = [piece.shift(0, shift) for piece, shift in parts]
+        """A window from series that hold its parts, each with the columns to move it by."""
+        sources = [series for series, _ in parts]
+        placed = [series.window.shift(0, shift) for series, shift in parts]
         cuts = [(slice(None), *(piece & window).within(piece).slices) for piece in placed]
         places = [(piece & window).within(window) for piece in placed]
         # Blocks as long as the pieces' keep a small window from holding many large pieces at once.

@@ -22,6 +22,8 @@ _MOST_IDLE_BYTES = 48_000_000
 _MOST_KEPT_BYTES = 512_000_000
 _AHEAD_BYTES_PER_WORKER = 64_000_000
 _SMALLEST_TILE = 16 * 16
+# A tiny tile may still draw on large pieces of a finer raster, which shrink with the share.
+_SMALLEST_SHARE = 1 / 64
 
 
 class Job(NamedTuple):
@@ -68,7 +70,7 @@ def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Generator[Any, No
             plan.end_tile()
             ordered = in_time_order(roots)
             if (needed := peak_bytes(ordered)) > budget.tile:
-                if tile.size <= _SMALLEST_TILE:
+                if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
                     raise _too_little_memory(limits.memory, needed)
                 plan.share /= 2
                 yield from tickets(job, tile)

@@ -107,10 +107,12 @@ def to_dataarray(layer: Layer) -> xr.DataArray:
     coords: dict[str, Any] = {"y": ("y", y, cf_axes.get("Y")), "x": ("x", x, cf_axes.get("X"))}
     if layer.times is not None:
         stamps = layer.times.stamps.astype("M8[ns]")
-        coords = {"time": ("time", stamps, {"period": layer.times.period}), **coords}
+        coords = {"time": ("time", stamps), **coords}
+        # A coordinate survives selecting but, unlike an attribute, not resampling.
+        coords["period"] = ("time", np.full(stamps.size, layer.times.period))
     array = xr.DataArray(
         data,
-        dims=list(coords),
+        dims=("time", "y", "x")[layer.times is None :],
         coords={**coords, "spatial_ref": ((), 0, georeference)},
         name=layer.meaning.name,
         attrs={**layer.meaning.attrs, "history": "\n".join(layer.history)},

@@ -3,6 +3,7 @@
 GDAL writes the georeferencing and metadata, into a one-cell file from which the tags are copied.
 """
 
+import functools
 import io
 import struct
 from collections.abc import Sequence
@@ -12,12 +13,13 @@ import numpy as np
 import rasterio
 import tifffile
 
-from reefgrid.grid.grid import Grid
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import Grid, parse_crs
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid_kernels.jit import Array
 
-# Pixel scale, tie point, the three GeoKey tags, GDAL's metadata and its nodata.
-_GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
+# Pixel scale, tie point, the three GeoKey tags, and GDAL's metadata.
+_GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112)
 _NODATA_TAG, _OFFSETS_TAG, _SIZES_TAG = 42113, 324, 325
 _FIELD_TYPES = {"|S1": 2, "<u2": 3, "<u4": 4, "<f8": 12, "<u8": 16}
 _DTYPES = {number: dtype for dtype, number in _FIELD_TYPES.items()}
@@ -39,13 +41,27 @@ class Band(NamedTuple):
     tags: dict[str, str]
 
 
+@functools.lru_cache(maxsize=16)
+def geokeys_flavour(wkt: str) -> str:
+    """A way of storing a CRS inside the file. GDAL would put some in a sidecar, unasked."""
+    for flavour in ("STANDARD", "ESRI_PE"):
+        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+            place = rasterio.Affine.scale(2, -2)
+            memory.open("GTiff", 1, 1, 1, wkt, place, "uint8", geotiff_keys_flavor=flavour).close()
+            with memory.open() as file:
+                if file.crs:
+                    return flavour
+    raise InputError(f"A GeoTIFF cannot hold the CRS '{parse_crs(wkt).name}'. Use `regrid` first.")
+
+
 def gdal_tags(
     grid: Grid, encoding: Encoding, units: str | None, tags: dict[str, str], bands: Sequence[Band]
 ) -> Tags:
     with rasterio.MemoryFile() as memory:
         with memory.open(
             driver="GTiff", height=1, width=1, count=len(bands), dtype=encoding.dtype, crs=grid.wkt,
-            transform=grid.transform, nodata=encoding.nodata, photometric="minisblack",
+            transform=grid.transform, photometric="minisblack",
+            geotiff_keys_flavor=geokeys_flavour(grid.wkt),
         ) as file:  # fmt: skip
             file.update_tags(**tags)
             for number, band in enumerate(bands, 1):
@@ -88,7 +104,8 @@ def _head(
         offsets = start + np.cumsum(spans) - spans + BLOCK_MARGIN
         start += int(spans.sum())
         tags = _structure_tags(encoding, level, n_bands=len(sizes[level]))
-        tags |= {_NODATA_TAG: described[_NODATA_TAG]} if level else described
+        tags |= {} if level else described
+        tags[_NODATA_TAG] = np.frombuffer(f"{encoding.nodata:.17g}\0".encode(), "S1")
         tags[_OFFSETS_TAG] = offsets.astype("<u8" if big else "<u4")
         tags[_SIZES_TAG] = sizes[level].ravel().astype("<u4")
         directories.insert(0, tags)

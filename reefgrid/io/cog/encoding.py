@@ -51,6 +51,8 @@ class Encoding:
     nodata: float
     scale: float
     overviews: str
+    # Whether an integer dtype was asked for, so that fractions may be rounded.
+    rounds: bool
 
     @property
     def is_float(self) -> bool:
@@ -151,10 +153,12 @@ class Encoding:
                 np.iinfo(self.dtype),
             )
             unfit = (stored < limits.min) | (stored >= limits.max + 1) | (stored == self.nodata)
+            unfit |= (not self.rounds) & (np.abs(stored - frame) > 0)
         if unfit.any():
             raise InputError(
                 f"{self.name} has the value {frame[unfit][0]:g}, which {self.dtype} with scale "
-                f"{self.scale:g} and nodata {self.nodata:g} cannot hold. Change one of the three."
+                f"{self.scale:g} and nodata {self.nodata:g} cannot hold. Change one of the three.",
+                about=self.name,
             )
         return stored
 
