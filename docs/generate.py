@@ -1,13 +1,13 @@
-"""Write reference.md from the public functions' signatures and docstrings."""
+"""Write reference.md and the schema from the public functions' signatures and docstrings."""
 
 import inspect
-import re
 from pathlib import Path
 
 import reefgrid as rg
 from reefgrid.catalog.parsing import find_operation
+from reefgrid.catalog.schema import schema_text
+from reefgrid.tiling.operation import parameter_docs
 
-PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
 # Reference
 
@@ -27,12 +27,12 @@ def entry(name):
     lines = [f"### {name}", "", f"```python\n{name}{bare}\n```", "", about]
     if listing:
         lines += ["", "| Argument | Meaning |", "|---|---|"]
-    for argument, meaning in re.findall(r"^(\S.*)\n((?:    .*\n?)+)", listing, re.MULTILINE):
+    for argument, meaning in parameter_docs(function).items():
         operation = find_operation(name)
         choices = operation.choices(argument.split(",")[0]) if operation else []
         unnamed = [each for each in choices if f"`{each}`" not in meaning]
         suffix = f" One of {', '.join(f'`{each}`' for each in choices)}." if unnamed else ""
-        lines.append(f"| `{argument}` | {' '.join(meaning.split())}{suffix} |")
+        lines.append(f"| `{argument}` | {meaning}{suffix} |")
     return "\n".join(lines) + "\n"
 
 
@@ -44,5 +44,11 @@ def page():
     return "\n".join([INTRODUCTION, *sections])
 
 
+def generated():
+    here = Path(__file__).parent
+    return {here / "reference.md": page(), here / "catalog.schema.json": schema_text()}
+
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")

@@ -3,8 +3,8 @@ from .errors import CatalogError as CatalogError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import ReefgridError as ReefgridError
-from .io.raster import open_raster as open_raster
-from .io.table import open_table as open_table
+from .io.rasters.opening import open_raster as open_raster
+from .io.tables.opening import open_table as open_table
 from .models.fitting import fit as fit
 from .models.model import Model as Model
 from .models.prediction import predict as predict
@@ -16,6 +16,11 @@ from .spatial.clipping import clip as clip
 from .spatial.regridding import regrid as regrid
 from .spatial.sampling import sample as sample
 from .spatial.selection import select as select
+from .tables.operations import concat as concat
+from .tables.operations import derive as derive
+from .tables.operations import join as join
+from .tables.operations import subset as subset
+from .tables.operations import summarise as summarise
 from .terrain.derivatives import aspect as aspect
 from .terrain.derivatives import rugosity as rugosity
 from .terrain.derivatives import slope as slope

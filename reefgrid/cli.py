@@ -38,8 +38,10 @@ def _parser() -> argparse.ArgumentParser:
             "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE",
             help="override one of the catalog's vars; paths stay relative to the catalog",
         )  # fmt: skip
-    run.add_argument("--workers", type=int, metavar="N", help="threads (default: every core)")
-    run.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half the machine's)")
+        command.add_argument("--workers", type=int, metavar="N", help="default: one for each core")
+        command.add_argument("--memory", metavar="SIZE", help="such as 2GB; default: half the RAM")
+    schema = commands.add_parser("schema", help="print the catalog's JSON Schema, for editors")
+    schema.set_defaults(action=_schema)
     example = commands.add_parser("example", help="write a synthetic reef and a catalog for it")
     example.set_defaults(action=_example)
     example.add_argument("folder", type=Path)
@@ -54,7 +56,7 @@ def _shown(path: Path) -> str:
 def _print_columns(rows: Sequence[tuple[str, str]]) -> None:
     width = max(len(first) for first, _ in rows)
     for first, second in rows:
-        print(f"  {first:{width}}  {second}")
+        print(f"  {first:{width}}  {second}".rstrip())
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -77,22 +79,22 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from reefgrid.catalog.running import Rehearsal, kind_of
+    from reefgrid.catalog.preview import preview
+    from reefgrid.catalog.running import Rehearsal
+    from reefgrid.tiling.resources import resources
 
-    def describe(result: object) -> str:
-        if kind_of(result) != "raster":
-            return f"a {kind_of(result)}"
-        grid, times, meaning = (getattr(result, key) for key in ("grid", "times", "meaning"))
-        return "; ".join(str(part) for part in (grid, times, meaning.units) if part)
-
-    rehearsal = Rehearsal(options.catalog, dict(options.set))
-    print("Sources and steps:")
-    _print_columns([(name, describe(result)) for name, result in rehearsal.results.items()])
-    print("Outputs:")
-    _print_columns(
-        [(_shown(target.path), describe(result)) for result, target in rehearsal.outputs]
-    )
+    with resources(workers=options.workers, memory=options.memory):
+        sections = preview(Rehearsal(options.catalog, dict(options.set)))
+    for title, rows in sections.items():
+        print(f"{title}:")
+        _print_columns([(_shown(x) if isinstance(x, Path) else x, text) for x, text in rows])
     print("No faults found.")
+
+
+def _schema(options: argparse.Namespace) -> None:
+    from reefgrid.catalog.schema import schema_text
+
+    print(schema_text(), end="")
 
 
 def _example(options: argparse.Namespace) -> None:
@@ -136,6 +138,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def command() -> None:
     """The entry point of the process, as opposed to `main`, which only returns a status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # Under cron, the locale may lack a degree sign.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     # Collecting the libraries' objects one by one on the way out would take a tenth of a second.
     gc.freeze()

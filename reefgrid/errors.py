@@ -1,11 +1,17 @@
 """The errors that blame the input rather than the program."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 
 class ReefgridError(Exception):
-    """Base class. The message names the cause and the remedy."""
+    """Base class. The message names the cause and the remedy, and never a credential."""
+
+    def __str__(self) -> str:
+        without_logins = re.sub(r"(?<=://)[^\s'\"]*@", "", super().__str__())
+        return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]+", r"\1", without_logins)
 
 
 class InputError(ReefgridError, ValueError):
@@ -25,6 +31,18 @@ class CatalogError(InputError):
 
 class OutputError(ReefgridError, OSError):
     """A result could not be written."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of a package that only an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        message = (
+            f"{purpose} needs {error.name}. Install reefgrid with its [{extra}] or [all] extra."
+        )
+        raise InputError(message) from None
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

@@ -55,11 +55,23 @@ def _unless_missing(result: Any, *operands: Any) -> Any:
     return np.where(missing, np.float32(np.nan), result)
 
 
+def _alike(*operands: Any) -> list[Any]:
+    """Text as objects, among which NaN can stand for a gap."""
+    return [np.asarray(x, object) if any(map(_is_text, operands)) else x for x in operands]
+
+
 def _test(operator: ast.AST, *operands: Any) -> Any:
     if len({_is_text(operand) for operand in operands}) > 1:
         raise TypeError("text is compared with a number")
     comparable = [np.where(_missing(x), "", x) if _is_text(x) else x for x in operands]
     return _unless_missing(_TESTS[type(operator)](*comparable), *operands)
+
+
+def _date_part(dates: Any, place: slice) -> Any:
+    if not _is_text(dates):
+        raise TypeError("a number is used as a date")
+    parts = (str(date)[place] for date in np.ravel(dates))
+    return np.array([float(part) if part.isdigit() else np.nan for part in parts])
 
 
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
@@ -82,9 +94,14 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "min": (2, np.minimum),
     "max": (2, np.maximum),
     "clip": (3, np.clip),
-    "where": (3, lambda test, yes, no: _unless_missing(np.where(test != 0, yes, no), test)),
+    "where": (
+        3,
+        lambda test, yes, no: _unless_missing(np.where(test != 0, *_alike(yes, no)), test),
+    ),
+    "year": (1, lambda dates: _date_part(dates, slice(0, 4))),
+    "month": (1, lambda dates: _date_part(dates, slice(5, 7))),
     "isnodata": (1, lambda values: np.float32(1) * _missing(values)),
-    "fill": (2, lambda values, substitute: np.where(_missing(values), substitute, values)),
+    "fill": (2, lambda values, other: np.where(_missing(values), *_alike(other, values))),
 }
 
 
@@ -119,14 +136,24 @@ class Expression:
         """Whether the result can only be 0, 1 or nodata."""
         return _is_test(self._tree)
 
+    def texts_compared_with(self, name: str) -> list[str]:
+        comparisons = (x for x in ast.walk(self._tree) if isinstance(x, ast.Compare))
+        sides = [[x.left, *x.comparators] for x in comparisons]
+        involved = [
+            side for x in sides if any(getattr(y, "id", None) == name for y in x) for side in x
+        ]
+        return [str(side.value) for side in involved if isinstance(side, ast.Constant)]
+
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The result, with NaN wherever it is not finite."""
         try:
             with np.errstate(all="ignore"):
                 result = self._evaluate(self._tree, values)
+                if _is_text(result):
+                    return np.asarray(result, object)
                 return np.where(np.isfinite(result), result, np.float32(np.nan))
         except TypeError:
-            raise self._error("it uses text as a number. Compare text with == or !=.") from None
+            raise self._error("it uses text as a number, or a number as text or a date.") from None
 
     def _quote(self, match: re.Match[str]) -> str:
         stand_in = f"quoted_name_{len(self._quoted)}_"

@@ -14,7 +14,7 @@ from rio_cogeo.cogeo import cog_validate
 from scipy import ndimage
 
 import reefgrid as rg
-from reefgrid.io import stored
+from reefgrid.io.rasters import stored
 from reefgrid.tiling import plan
 
 UTM = "EPSG:32755"
@@ -56,6 +56,10 @@ def sea(days, shape, seed=0, gaps=0.0):
 
 def points(x, y, crs="EPSG:4326", **columns):
     return gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(x, y), crs=crs)
+
+
+def lat_lon(array, name="sst"):
+    return array.drop_vars("spatial_ref").rename(y="lat", x="lon").to_dataset(name=name)
 
 
 def save_daily(array, folder, **encoding):

@@ -1,9 +1,12 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import numpy as np
 import pytest
+import yaml
 from numpy.testing import assert_array_equal
 
 import reefgrid as rg
@@ -215,3 +218,58 @@ def test_a_fault_found_while_computing_names_its_source(catalog):
     )
     with pytest.raises(rg.CatalogError, match=r"catalog.yaml:5: 'sst' is labelled K"):
         rg.run(catalog)
+
+
+def test_check_shows_sources_stages_outputs_and_needs(catalog, capsys):
+    sst = degrees(sea(450, (10, 10)), start="2019-10-10", units="degC").drop_isel(time=[3, 4])
+    sst.to_dataset(name="sst").to_netcdf("data/sst.nc")
+    assert main(["check", str(catalog), "--memory", "2GB"]) == 0
+    shown = capsys.readouterr().out
+    for expected in (
+        "10 x 10 cells of 0.01 x 0.01 from (145.0, -14.0) in WGS 84",
+        "units: degC",
+        "gaps: 2 days, 2019-10-13 to 2019-10-14",
+        "80 rows; columns Longitude",
+        "1  sample train",
+        "4  write, with one pass for the 6 raster output(s)",
+        "35 x 35 cells, 1 year from 2020 to 2020; 1 file(s), 4.9 kB uncompressed",
+        "of 2.0 GB allowed",
+    ):
+        assert expected in shown
+    assert main(["check", str(catalog), "--memory", "200MB"]) == 2
+
+
+def test_a_table_used_as_a_raster_is_a_sites_series(catalog):
+    days = np.arange("2020-01-01", "2021-01-01", dtype="M8[D]")
+    Path("study/site.csv").write_text("date,sst\n" + "".join(f"{day},31\n" for day in days))
+    catalog.write_text(
+        """
+sources: {site: site.csv, surveys: ../data/surveys.csv}
+steps:
+  dhw: {op: dhw, sst: site, baseline: 29}
+  sampled: {op: sample, points: surveys, rasters: [dhw]}
+  hot: {op: subset, table: sampled, where: dhw > 4}
+  again: {op: sample, points: hot, rasters: {sst: site}}
+  means: {op: summarise, table: again, by: acropora, columns: {dhw: mean(dhw), n: count()}}
+outputs: {means: means.csv}
+"""
+    )
+    rg.run(catalog)
+    assert rg.open_table("study/means.csv")[["dhw", "n"]].to_numpy().tolist() == [[24, 40]] * 2
+
+
+def test_the_schema_accepts_good_catalogs_and_finds_faults(capsys):
+    assert main(["schema"]) == 0
+    validator = jsonschema.Draft7Validator(json.loads(capsys.readouterr().out))
+    validator.check_schema(validator.schema)
+    root = Path(__file__).parents[1]
+    for path in [*root.glob("catalogs/*.yaml"), root / "reefgrid/example/catalog.yaml"]:
+        validator.validate(yaml.safe_load(path.read_text()))
+    validator.validate(yaml.safe_load(CATALOG))
+    for right, wrong in [
+        ("op: slope", "op: slop"),
+        ("how: max", "how: top"),
+        ("x: Lon", "z: Lon"),
+        ("baseline:", "days:"),
+    ]:
+        assert not validator.is_valid(yaml.safe_load(CATALOG.replace(right, wrong)))

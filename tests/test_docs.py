@@ -15,9 +15,9 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_the_reference_is_current():
-    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
-    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run `make docs`"
+def test_the_reference_and_schema_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["generated"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
 @pytest.mark.parametrize(("page", "n_maps"), [("README.md", 2), ("docs/python.md", 5)])

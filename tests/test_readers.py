@@ -12,11 +12,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import reefgrid as rg
 from reefgrid.grid.axes import fit_grid
-from synthetic import counting_reads, degrees, raster, save_daily, sea, seabed, streamed, tiles_of
-
-
-def lat_lon(array, name="sst"):
-    return array.drop_vars("spatial_ref").rename(y="lat", x="lon").to_dataset(name=name)
+from synthetic import (
+    counting_reads,
+    degrees,
+    lat_lon,
+    raster,
+    save_daily,
+    sea,
+    seabed,
+    streamed,
+    tiles_of,
+)
 
 
 @given(
@@ -169,7 +175,7 @@ def test_float32_coordinates_give_the_round_grid_they_came_from(step, west, size
 
 def test_bad_files_are_named():
     sst = degrees(sea(2, (80, 80)))
-    xr.merge([lat_lon(sst), lat_lon(sst, "error")]).to_netcdf("two.nc")
+    xr.merge([lat_lon(sst), lat_lon(sst, "dhw")]).to_netcdf("two.nc")
     lat_lon(sst).to_netcdf("whole.nc", format="NETCDF3_CLASSIC")
     Path("cut.nc").write_bytes(Path("whole.nc").read_bytes()[:-5000])
     lat_lon(sst[:, :, [0, 1, 2, 9]]).to_netcdf("uneven.nc")
@@ -178,7 +184,7 @@ def test_bad_files_are_named():
     for options, message in [
         ({"path": "tow.nc"}, "Did you mean 'two.nc'"),
         ({"path": "*.cdf"}, "No file matches"),
-        ({"path": "two.nc"}, "Give `variable`. Choose from: sst, error"),
+        ({"path": "two.nc"}, "Give `variable`. Choose from: sst, dhw"),
         ({"path": "two.nc", "variable": "SST"}, "Did you mean 'sst'"),
         ({"path": "cut.nc"}, "Cannot read .*cut.nc"),
         ({"path": "cut.tif", "band": 2}, "Cannot read .*cut.tif"),

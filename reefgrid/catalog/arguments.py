@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from reefgrid.catalog.document import Entries, Fault, Items, Node, Text, is_null
 from reefgrid.errors import suggest
-from reefgrid.io.files import user_path
+from reefgrid.locations import as_location
 from reefgrid.models.model import Model
 from reefgrid.tiling.operation import Operation, Raster, Table, alternatives
 
@@ -116,7 +116,7 @@ class Reader:
                 raise Fault(text.line, f"Put the values of `{argument}` inside [ ].")
             raise self.unknown(text)
         if Path in options:
-            return self._folder / user_path(text.replace("\\", "/"))
+            return as_location(text.replace("\\", "/"), self._folder)
         return str(text) if str in options else None
 
 

@@ -89,7 +89,7 @@ def load(path: Path) -> Entries:
     if require_file(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES} bytes, too large to be a catalog.")
     try:
-        source = path.read_text(encoding="utf-8-sig")
+        source = path.read_text(encoding="utf-8-sig").replace("\xa0", " ")
         root = yaml.compose(source, yaml.SafeLoader)
     except (UnicodeDecodeError, yaml.reader.ReaderError):
         raise Fault(1, "This is not plain UTF-8 text. Save the catalog as UTF-8.") from None

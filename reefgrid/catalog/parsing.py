@@ -22,13 +22,13 @@ from reefgrid.catalog.document import (
 )
 from reefgrid.catalog.expansion import expand
 from reefgrid.errors import CatalogError, InputError, suggest
+from reefgrid.io import formats
+from reefgrid.locations import as_location
 from reefgrid.outputs.destination import DESTINATION, Destination
 from reefgrid.spatial.clipping import Region
 from reefgrid.tiling.operation import Operation
 
 _SECTIONS = ("vars", "for", "region", "sources", "steps", "outputs")
-_TABLE_EXTENSIONS = (".csv", ".tsv", ".txt", ".gpkg", ".geojson", ".shp")
-_OPENERS = dict.fromkeys(_TABLE_EXTENSIONS, "open_table") | {".rgm": "load_model"}
 _MOST_FAULTS_SHOWN = 20
 
 
@@ -37,6 +37,7 @@ class Call:
     """A source or a step. `lines` has the line of each argument."""
 
     name: Text
+    is_source: bool
     operation: Operation
     arguments: dict[str, Any]
     lines: dict[str, int]
@@ -107,9 +108,10 @@ def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
         return catalog
 
     reader = Reader(path.absolute().parent, named.keys())
-    for name, node in named.items():
-        with catalog.checking(name.line):
-            catalog.calls[name] = _call(name, node, name in sources, reader)
+    # Steps first, because how a source is used can show what it is.
+    for name in [*steps, *sources]:
+        with catalog.checking(name.line, name):
+            catalog.calls[name] = _call(name, named[name], name in sources, reader)
     for name, node in outputs.items():
         with catalog.checking(name.line, name):
             catalog.outputs += _outputs(name, node, reader)
@@ -134,13 +136,34 @@ def _with_path(node: Node) -> Entries:
     return at_line(Entries({Text("path", node.line): node}), node.line)
 
 
+def _opener(name: str, given: Entries, reader: Reader) -> str:
+    """By extension. A table is a site's raster if it has a raster's keys, or is used as one."""
+    path = given.get(Text("path", 0))
+    suffix = as_location(path).suffix.lower() if isinstance(path, Text) else ""
+    if suffix == ".rgm":
+        return "load_model"
+    if suffix in formats.DELIMITED + formats.WORKBOOKS:
+        uses = [each.kinds for each in reader.references if each.name == name]
+        has_table_keys = given.keys() & {
+            "x",
+            "y",
+            "where",
+            "date_format",
+            "layer",
+            "header_row",
+            "decimal",
+            "text",
+        }
+        is_raster = uses and not has_table_keys and not any("table" in kinds for kinds in uses)
+        if is_raster or given.keys() & {"variable", "units", "site", "positive"}:
+            return "open_raster"
+    return "open_table" if suffix in formats.TABLES else "open_raster"
+
+
 def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
     if is_source:
         given = _with_path(node)
-        path = given.get(Text("path", 0))
-        op: Any = _OPENERS.get(
-            Path(path).suffix.lower() if isinstance(path, Text) else "", "open_raster"
-        )
+        op: Any = _opener(name, given, reader)
     else:
         given = as_entries(node, f"The step '{name}'", "{op: slope, elevation: seabed}")
         if not isinstance(op := given.get(Text("op", 0)), Text):
@@ -152,7 +175,7 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
     known = len(reader.references)
     arguments = reader.arguments(operation, at_line(entries, given.line), f"{name}: {op}")
     needs = {reference.name for reference in reader.references[known:]}
-    return Call(name, operation, arguments, {key: key.line for key in entries}, needs)
+    return Call(name, is_source, operation, arguments, {key: key.line for key in entries}, needs)
 
 
 def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:

@@ -1,6 +1,8 @@
 """Rehearsing a catalog, which finds its faults without computing, and then running it."""
 
-from collections.abc import Mapping
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,18 @@ def kind_of(result: Any) -> str:
     return "model" if isinstance(result, Model) else "table" if is_table(result) else "number"
 
 
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    """Counts of a stand-in's rows would be untrue."""
+    logger = logging.getLogger("reefgrid")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 class Rehearsal:
     """A catalog in which no fault could be found without computing.
 
@@ -56,24 +70,29 @@ class Rehearsal:
         self.results: dict[str, Any] = {}
         self._stand_ins: set[str] = set()
         for name, call in self.catalog.calls.items():
-            if call.needs <= self.results.keys():
+            if not call.needs <= self.results.keys():
+                continue
+            if call.operation.rehearsal or call.needs & self._stand_ins:
+                self._stand_ins.add(name)
+            with _silence() if name in self._stand_ins else contextlib.nullcontext():
                 self._evaluate(call, rehearse=True)
-                if call.operation.rehearsal or call.needs & self._stand_ins:
-                    self._stand_ins.add(name)
         self.outputs = self._prepare_outputs()
 
-    def perform(self) -> list[Written]:
-        """Compute the samples and fits that the outputs need, in order, and then write."""
+    @property
+    def pending(self) -> list[Call]:
+        """The steps that the outputs need and that wait on a sample or a fit, in order."""
         wanted = {output.result.name for output in self.catalog.outputs}
-        wanted |= (
-            {self.catalog.region.name} if isinstance(self.catalog.region, Reference) else set()
-        )
+        if isinstance(self.catalog.region, Reference):
+            wanted.add(self.catalog.region.name)
         for name, call in reversed(self.catalog.calls.items()):
             wanted |= call.needs if name in wanted else set()
-        for name, call in self.catalog.calls.items():
-            if name in wanted and name in self._stand_ins:
-                self._evaluate(call, rehearse=False)
-                self.catalog.raise_faults()
+        wanted &= self._stand_ins
+        return [call for name, call in self.catalog.calls.items() if name in wanted]
+
+    def perform(self) -> list[Written]:
+        for call in self.pending:
+            self._evaluate(call, rehearse=False)
+            self.catalog.raise_faults()
         outputs = self._prepare_outputs() if self._stand_ins else self.outputs
         try:
             return write_prepared(outputs)

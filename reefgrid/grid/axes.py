@@ -1,7 +1,8 @@
 """Finding the space and time axes of an array, and fitting a grid to their coordinates."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,42 +18,84 @@ logger = logging.getLogger(__name__)
 _LONE_CELL_DEGREES = 0.05
 
 _NAMES = {
-    "longitude": {"lon", "long", "longitude", "degrees_east", "degree_east", "degrees_e"},
-    "latitude": {"lat", "latitude", "degrees_north", "degree_north", "degrees_n"},
+    "longitude": {
+        "lon",
+        "long",
+        "longitude",
+        "degrees_east",
+        "degree_east",
+        "degrees_e",
+        "nav_lon",
+    },
+    "latitude": {"lat", "latitude", "degrees_north", "degree_north", "degrees_n", "nav_lat"},
     "x": {"x", "easting", "projection_x_coordinate"},
     "y": {"y", "northing", "projection_y_coordinate"},
     "time": {"t", "time", "date"},
 }
-_ROLES = {"longitude": "x", "latitude": "y"}
 
 
 def axis_kind(name: object, attrs: Mapping[str, Any]) -> str | None:
     """One of longitude, latitude, x, y and time, going by an axis's name and CF attributes."""
-    labels = [name, *(attrs.get(key, "") for key in ("units", "standard_name", "axis"))]
+    labels = [
+        name,
+        *(attrs.get(key, "") for key in ("units", "standard_name", "long_name", "axis")),
+    ]
     clues = {str(label).lower() for label in labels}
     if " since " in str(attrs.get("units", "")):
         return "time"
+    # The units of a rotated pole's axes are plain degrees, and they are no place on Earth.
+    if clues & {"grid_longitude", "grid_latitude"}:
+        return None
     return next((kind for kind, names in _NAMES.items() if clues & names), None)
 
 
 class Axes(NamedTuple):
-    """The dimension that plays each role."""
+    """The dimension that plays each role, and the names of their coordinates."""
 
     time: Any
     y: Any
     x: Any
+    clock: Any
+    y_name: Any
+    x_name: Any
     in_degrees: bool
 
 
-def find_axes(kinds: Mapping[Any, str | None], subject: str) -> Axes:
-    roles = {_ROLES.get(kind or "", kind): dimension for dimension, kind in kinds.items()}
-    if "x" not in roles or "y" not in roles:
-        raise InputError(
-            f"{subject} has the dimensions ({', '.join(map(str, kinds))}), and no x and y "
-            "coordinates among them. It needs one-dimensional coordinates named lon and lat, or "
-            "x and y."
+class Coordinate(NamedTuple):
+    dimensions: tuple[Any, ...]
+    kind: str | None
+    has_dates: bool
+
+
+def find_axes(
+    dimensions: Sequence[Any], coordinates: Mapping[Any, Coordinate], has_crs: bool, subject: str
+) -> Axes:
+    """Prefer a dimension's own coordinate, then another along it, then a curvilinear pair."""
+    usable = {name: x for name, x in coordinates.items() if set(x.dimensions) <= set(dimensions)}
+
+    def named(kind: str, rank: int) -> Any:
+        fitting = [
+            name for name, x in usable.items() if x.kind == kind and len(x.dimensions) == rank
+        ]
+        return max(
+            fitting, key=lambda name: (usable[name].has_dates, name in dimensions), default=None
         )
-    return Axes(roles.get("time"), roles["y"], roles["x"], kinds[roles["x"]] == "longitude")
+
+    clock = named("time", 1)
+    time = None if clock is None else usable[clock].dimensions[0]
+    # Beside longitudes and latitudes for every cell, x and y with no CRS are only cell numbers.
+    planar, curvilinear = ("x", "y", 1), ("longitude", "latitude", 2)
+    later = (planar, curvilinear) if has_crs else (curvilinear, planar)
+    for x_kind, y_kind, rank in (("longitude", "latitude", 1), *later):
+        x_name, y_name = named(x_kind, rank), named(y_kind, rank)
+        if x_name is not None and y_name is not None:
+            y, x = usable[y_name].dimensions[0], usable[x_name].dimensions[-1]
+            if y != x:
+                return Axes(time, y, x, clock, y_name, x_name, x_kind == "longitude")
+    raise InputError(
+        f"{subject} has the dimensions ({', '.join(map(str, dimensions))}), and no coordinates "
+        "that make a grid of them. It needs some named lon and lat, or x and y."
+    )
 
 
 class Orientation(NamedTuple):
@@ -82,9 +125,17 @@ def fit_grid(
     """The regular grid with these cell centres. `cell_size` serves axes that have one cell."""
     if not (x.size and y.size):
         raise InputError(f"{subject} has no cells. Check the direction of any slice taken of it.")
+    if x.ndim == 2:
+        return Orientation(Grid.curvilinear(x, y), flip_rows=False, flip_columns=False)
     geographic = parse_crs(wkt).is_geographic
-    x_first, dx = _fit_axis(x, f"The x coordinates of {subject}", is_longitude=geographic)
-    y_first, dy = _fit_axis(y, f"The y coordinates of {subject}", is_longitude=False)
+    try:
+        x_first, dx = _fit_axis(x, f"The x coordinates of {subject}", is_longitude=geographic)
+        y_first, dy = _fit_axis(y, f"The y coordinates of {subject}", is_longitude=False)
+    except InputError:
+        if not (geographic and _varies_smoothly(x) and _varies_smoothly(y)):
+            raise
+        longitudes, latitudes = np.meshgrid(x, y)
+        return fit_grid(longitudes, latitudes, wkt, subject)
     if cell_size is None:
         known = abs(dx or dy)
         if not known and not geographic:
@@ -96,10 +147,17 @@ def fit_grid(
     west = min(x_first, x_first + dx * (x.size - 1)) - width / 2
     north = max(y_first, y_first + dy * (y.size - 1)) + height / 2
     grid = Grid(wkt, west, north, width, height, y.size, x.size)
-    return Orientation(check_latitudes(grid, subject), flip_rows=dy > 0, flip_columns=dx < 0)
+    return orient(grid, dy > 0, dx < 0, subject)
 
 
-def check_latitudes(grid: Grid, subject: str) -> Grid:
+def _varies_smoothly(coordinates: Array) -> bool:
+    """As a model's stretched grid does, and a regular one with rows missing does not."""
+    steps = np.diff(coordinates.astype(float))
+    return steps.size > 0 and bool((np.abs(np.diff(steps)) < 0.4 * np.abs(steps[1:])).all())
+
+
+def orient(grid: Grid, flip_rows: bool, flip_columns: bool, subject: str) -> Orientation:
+    """Check a grid's latitudes, and drop a last column that repeats the first."""
     _, latitudes = grid.coordinates([0.5, grid.height - 0.5], 0)
     if grid.is_geographic and np.abs(latitudes).max() > 90.001:
         raise InputError(
@@ -107,7 +165,9 @@ def check_latitudes(grid: Grid, subject: str) -> Grid:
             f"{np.abs(latitudes).max():g}. Give its true `crs`.",
             "crs",
         )
-    return grid
+    if not flip_columns and (shorter := replace(grid, width=grid.width - 1)).wraps:
+        grid = shorter
+    return Orientation(grid, flip_rows, flip_columns)
 
 
 def _fit_axis(stored: Array, subject: str, is_longitude: bool) -> tuple[float, float]:

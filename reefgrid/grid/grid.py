@@ -10,10 +10,12 @@ import pyproj
 from affine import Affine
 
 from reefgrid.errors import InputError
+from reefgrid.grid.mesh import Mesh
 from reefgrid.grid.window import Window
 from reefgrid_kernels.jit import Array
 
 LONGITUDE_LATITUDE = "EPSG:4326"
+_OWN_PLANE = 'LOCAL_CS["curvilinear",UNIT["metre",1],AXIS["x",EAST],AXIS["y",NORTH]]'
 
 
 def parse_crs(crs: Any) -> pyproj.CRS:
@@ -52,7 +54,10 @@ def reproject(x: Array, y: Array, source: str, target: str) -> tuple[Array, Arra
 
 @dataclass(frozen=True)
 class Grid:
-    """`height` x `width` cells of `dx` by `dy`, from the outer corner (`west`, `north`)."""
+    """`height` x `width` cells of `dx` by `dy`, from the outer corner (`west`, `north`).
+
+    With a `mesh` the cells lie where that says, and the rest gives only their typical size.
+    """
 
     wkt: str
     west: float
@@ -61,6 +66,19 @@ class Grid:
     dy: float
     height: int
     width: int
+    mesh: Mesh | None = None
+
+    @classmethod
+    def curvilinear(cls, longitudes: Array, latitudes: Array) -> "Grid":
+        mesh = Mesh(longitudes, latitudes)
+        size, (height, width) = mesh.typical_metres, latitudes.shape
+        return cls(_OWN_PLANE, 0, 0, size, size, height, width, mesh)
+
+    def require_regular(self, name: object, argument: str | None = None) -> "Grid":
+        if self.mesh is not None:
+            message = f"'{name}' is on a curvilinear grid. Put it on a regular one with `regrid`."
+            raise InputError(message, argument)
+        return self
 
     @property
     def crs(self) -> pyproj.CRS:
@@ -91,6 +109,12 @@ class Grid:
         """The fractional rows and columns of coordinates, taking longitudes as they are."""
         return (self.north - y) / self.dy, (x - self.west) / self.dx
 
+    def locate(self, x: Array, y: Array, wkt: str) -> tuple[Array, Array]:
+        """`positions` for coordinates in any CRS."""
+        if self.mesh is not None:
+            return self.mesh.positions(*reproject(x, y, wkt, LONGITUDE_LATITUDE))
+        return self.positions(*reproject(x, y, wkt, self.wkt))
+
     def nearest_turn(self, columns: Any, around: float | None = None) -> Any:
         """Move columns by whole turns of the globe, to lie nearest the middle or `around`."""
         if not self.is_geographic:
@@ -115,6 +139,8 @@ class Grid:
 
     def window_of(self, other: "Grid") -> Window | None:
         """Where `other` lies, if its cells are this grid's cells, on it or beyond its edge."""
+        if self.mesh or other.mesh:
+            return self.window if self == other else None
         if not same_crs(self.wkt, other.wkt):
             return None
         x, y = other.coordinates([0, other.height], [0, other.width])
@@ -132,6 +158,10 @@ class Grid:
         return self == other or self.window_of(other) == self.window
 
     def __str__(self) -> str:
+        if self.mesh is not None:
+            return (
+                f"{self.height} x {self.width} curvilinear cells of about {self.dx / 1000:.3g} km"
+            )
         digits = max(0, 3 - math.floor(math.log10(self.dx)))
         return (
             f"{self.height} x {self.width} cells of {self.dx:.6g} x {self.dy:.6g} from "

@@ -31,6 +31,8 @@ class Packing:
     fills: tuple[float, ...] = ()
     valid: tuple[float, float] = (-_LARGEST_VALUE, _LARGEST_VALUE)
     unsigned: bool = False
+    # The step between the values that packed integers can hold.
+    resolution: float = 0.0
 
     @classmethod
     def from_attrs(
@@ -66,7 +68,14 @@ class Packing:
             for limit, widest in zip(limits, cls.valid, strict=True)
         )
         valid = max(low, -_LARGEST_VALUE), min(high, _LARGEST_VALUE)
-        return cls(scale, offset, tuple(fills), valid, unsigned)
+        return cls(
+            scale,
+            offset,
+            tuple(fills),
+            valid,
+            unsigned,
+            abs(scale) * (is_packed and dtype.kind != "f"),
+        )
 
     def unpack_box(
         self,

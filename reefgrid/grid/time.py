@@ -3,12 +3,13 @@
 import datetime
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from reefgrid.errors import InputError, abridge
+from reefgrid.grid.calendars import STANDARD, exists, in_own_months
 from reefgrid_kernels.jit import Array
 
 Period = Literal["day", "week", "month", "year"]
@@ -48,23 +49,6 @@ def parse_period(label: str) -> tuple[np.datetime64, Period] | None:
     return None
 
 
-def to_stamps(dates: Any, subject: str) -> Array:
-    """datetime64 seconds, from numpy, Python or cftime dates."""
-    dates = np.asarray(dates)
-    if dates.dtype.kind == "O":
-        dates = np.array([date.isoformat() for date in dates])
-    try:
-        stamps = dates.astype("M8[s]")
-    except ValueError as error:
-        raise InputError(
-            f"{subject} has a date that the real calendar lacks ({error}). Convert it to the "
-            "standard calendar first."
-        ) from None
-    if np.isnat(stamps).any():
-        raise InputError(f"{subject} has a step without a date. Drop that step.")
-    return stamps
-
-
 def describe_days(days: Array) -> str:
     """Sorted days as a short list of dates and ranges."""
     runs = np.split(days, np.flatnonzero(np.diff(days).astype(int) > 1) + 1)
@@ -77,6 +61,13 @@ class TimeAxis:
 
     stamps: Array
     period: Period = "day"
+    calendar: str = STANDARD
+
+    @classmethod
+    def from_model(cls, stamps: Array, period: Period | None, calendar: str) -> "TimeAxis":
+        """As `of`, for stamps that have just been laid on the real calendar."""
+        daily = cls(stamps, period or "day", calendar)
+        return daily if daily.is_daily else cls.of(in_own_months(stamps, calendar), period)
 
     @classmethod
     def of(cls, stamps: Array, period: Period | None = None) -> "TimeAxis":
@@ -133,8 +124,19 @@ class TimeAxis:
         """Numbers by which to group steps, so that daily rasters agree on their groups."""
         return self.starts.astype(int) if self.is_daily else np.arange(len(self))
 
+    def days_between(self, start: Any, stop: Any) -> Array:
+        """The days that the calendar has, from `start` up to `stop`."""
+        days = np.arange(start, stop, DAY)
+        return days[exists(days, self.calendar)]
+
+    @functools.cached_property
+    def absent_days(self) -> Array:
+        """The days that a daily series skips."""
+        days = self.days_between(self.starts[0], self.ends[-1])
+        return np.setdiff1d(days, self.starts) if self.is_daily else days[:0]
+
     def take(self, steps: Array) -> "TimeAxis":
-        return TimeAxis(self.stamps[steps], self.period)
+        return replace(self, stamps=self.stamps[steps])
 
     def locate(self, days: Array) -> Array:
         """The step whose period holds each day, or -1."""

@@ -5,16 +5,16 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from reefgrid.errors import InputError, OutputError, suggest
+from reefgrid.errors import InputError, OutputError, ReefgridError, suggest
+from reefgrid.locations import Location
+
+if TYPE_CHECKING:
+    from reefgrid.io.remote.cache import Remote
 
 # What GIS programs keep beside a raster, and would go on showing for its replacement.
 _SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
-
-
-def user_path(path: str | os.PathLike[str]) -> Path:
-    """With a leading ~ expanded, unless it is just part of a name."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def require_file(path: Path, argument: str = "path") -> Path:
@@ -29,14 +29,42 @@ def require_file(path: Path, argument: str = "path") -> Path:
     return path
 
 
+def found(location: Location, argument: str = "path") -> "Path | Remote":
+    """A file that exists, here or on a server."""
+    if isinstance(location, Path):
+        return require_file(location, argument)
+    from reefgrid.io.remote.cache import Remote
+
+    return location if isinstance(location, Remote) else Remote.find(location)
+
+
+def local_copy(location: Location) -> Path:
+    file = found(location)
+    return file if isinstance(file, Path) else file.download()
+
+
+@contextlib.contextmanager
+def reading(location: Location) -> Iterator[None]:
+    """Blame the file for whatever its library raises."""
+    try:
+        yield
+    except (ReefgridError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error.__cause__ or error).strip().rstrip(".")
+        message = f"Cannot read {location}: {reason}."
+        remedy = "If the file is damaged or incomplete, fetch it again."
+        raise InputError(f"{message} {remedy}", about=str(location)) from error
+
+
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Blame `path` for a failure of the file system."""
     try:
         yield
-    except OutputError:
-        raise
     except OSError as error:
+        if type(error).__module__ != "builtins":  # Ours, or a broken download's.
+            raise
         raise OutputError(
             f"Cannot write {path}: {error.strerror or error}. Check the folder's permissions and "
             "free space; any earlier file of that name is untouched."

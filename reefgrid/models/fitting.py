@@ -10,15 +10,15 @@ import geopandas as gpd
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.expressions import Expression
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.grid.units import parse_length
-from reefgrid.io.table import evaluate, has_longitudes, numeric_column, with_points
+from reefgrid.io.tables.columns import as_table, evaluate, numeric_column, usual_column
+from reefgrid.io.tables.places import with_points
 from reefgrid.models import validation as scoring
 from reefgrid.models.forest import fit_forest
 from reefgrid.models.linear import Linear, fit_linear
 from reefgrid.models.model import Estimator, Model, Predictor
-from reefgrid.tiling.operation import Table, is_table, operation, rehearsed_by
+from reefgrid.tiling.operation import Table, operation, rehearsed_by
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -149,8 +149,7 @@ def _check_options(
 
 def _columns(data: Any, response: str, predictors: Any) -> tuple[list[str], Array, Array]:
     """The predictors' names and (predictor, row) values, and the response."""
-    if not is_table(data):
-        raise InputError("`data` must be a table, such as the result of sample().", "data")
+    data = as_table(data, "data")
     names = [predictors] if isinstance(predictors, str) else list(predictors)
     if not names or len(set(names)) < len(names) or response in names:
         raise InputError(
@@ -159,7 +158,13 @@ def _columns(data: Any, response: str, predictors: Any) -> tuple[list[str], Arra
     values = np.array([numeric_column(data, name, "predictors") for name in names])
     if response in data.columns:
         return names, values, numeric_column(data, response, "response")
-    return names, values, evaluate(data, Expression(response, data.columns, "response"))
+    return (
+        names,
+        values,
+        numeric_column(
+            data.assign(response=evaluate(data, response, "response")), "response", "response"
+        ),
+    )
 
 
 def _complete_rows(names: list[str], columns: Array) -> Array:
@@ -203,7 +208,9 @@ def _folds(
     groups, name = np.arange(observed.size), f"{folds} random folds"
     if validation != "random":
         # Columns called x and y may be anything, the response included.
-        if not isinstance(data, gpd.GeoDataFrame) and has_longitudes(data):
+        if not isinstance(data, gpd.GeoDataFrame) and usual_column(
+            data, "longitude", "data", "The table"
+        ):
             data = with_points(data, None, None, None, "the table")
         if getattr(data, "crs", None) is not None and (data.geometry.notna()).any():
             sites = data.geometry.to_crs(LONGITUDE_LATITUDE).representative_point()

@@ -120,7 +120,7 @@ def _predict_block(estimator: Estimator, window: Window, *inputs: Array) -> Arra
 
 
 def _predict_table(model: Model, table: Any) -> Table:
-    from reefgrid.io.table import numeric_column
+    from reefgrid.io.tables.columns import numeric_column
 
     values = np.array([numeric_column(table, name, "inputs") for name in model.names])
     complete, predicted = np.isfinite(values).all(axis=0), np.full(len(table), np.nan)

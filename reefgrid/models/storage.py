@@ -11,7 +11,8 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.units import format_bytes
-from reefgrid.io.files import published, require_file, user_path
+from reefgrid.io.files import local_copy, published
+from reefgrid.locations import as_location
 from reefgrid.models.forest import Forest
 from reefgrid.models.linear import Linear
 from reefgrid.models.model import Model, Predictor
@@ -54,7 +55,7 @@ def load_model(path: Path | str) -> Model:
     path
         The file.
     """
-    path = require_file(user_path(path))
+    path = local_copy(as_location(path))
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, path)

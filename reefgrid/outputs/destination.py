@@ -12,12 +12,16 @@ import numpy as np
 from reefgrid.errors import InputError, suggest
 from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
-from reefgrid.io.files import user_path
+from reefgrid.locations import Url, as_location
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Operation
 
 TIME = "{time}"
-EXTENSIONS = {"raster": (".tif", ".tiff"), "table": (".csv", ".gpkg"), "model": (".rgm",)}
+EXTENSIONS = {
+    "raster": (".tif", ".tiff"),
+    "table": (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet"),
+    "model": (".rgm",),
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Destination:
         overviews = "nearest" if kind == "angle" else "average"
         if layer.meaning.is_categorical or (dtype == "uint8" and scale == 1 and kind != "angle"):
             overviews = "mode"
-        geokeys_flavour(layer.grid.wkt)
+        geokeys_flavour(layer.grid.require_regular(layer).wkt)
         size = layer.grid.height, layer.grid.width
         return Encoding(
             str(self.path),
@@ -91,9 +95,11 @@ def _destination(
     scale: float | None = None,
     overviews: Literal["average", "nearest", "mode"] | None = None,
 ) -> Destination:
-    if found := re.search(r"\{(?!time\})\w*\}", Path(path).name):
+    if isinstance(file := as_location(path), Url):
+        raise InputError(f"Outputs must be local files, not {file}.", "path")
+    if found := re.search(r"\{(?!time\})\w*\}", file.name):
         raise InputError(f"Of {{...}}, a file's name can hold only {TIME}, not {found[0]}.", "path")
-    return Destination(user_path(path), dtype, nodata, scale, overviews)
+    return Destination(file, dtype, nodata, scale, overviews)
 
 
 # Declared as an operation is, so that catalogs and Python check its arguments in the same way.

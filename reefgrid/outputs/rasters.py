@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.window import Window
 from reefgrid.io.cog.directories import Band, gdal_tags
@@ -17,7 +19,7 @@ from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.progress import progress_bar
-from reefgrid.tiling.scheduler import Job, run_jobs, run_tasks
+from reefgrid.tiling.scheduler import Job, expected_memory, run_jobs, run_tasks
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
@@ -37,7 +39,8 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> dict[Path, di
             outputs.append(
                 _Output(layer, target.files(layer), stack.enter_context(contextlib.closing(writer)))
             )
-        results = stack.enter_context(contextlib.closing(run_jobs(_jobs(outputs), "Computing")))
+        jobs = _jobs([(each.layer, each.writer.encoding) for each in outputs])
+        results = stack.enter_context(contextlib.closing(run_jobs(jobs, "Computing")))
         for index, parts in results:
             outputs[index].writer.add(parts)
         for level in range(max(len(each.writer.encoding.levels) for each in outputs)):
@@ -60,27 +63,37 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> dict[Path, di
         return statistics
 
 
-def _jobs(outputs: list[_Output]) -> list[Job]:
+def expected_bytes(rasters: Sequence[tuple[Layer, Destination]]) -> tuple[int, list[int]]:
+    """The memory for writing the rasters, and the disk that each takes before compression."""
+    encoded = [(layer, target.encoding(layer)) for layer, target in rasters]
+    sizes = [
+        layer.steps.size * np.dtype(encoding.dtype).itemsize * sum(x.size for x in encoding.levels)
+        for layer, encoding in encoded
+    ]
+    return expected_memory(_jobs(encoded)), sizes
+
+
+def _jobs(outputs: list[tuple[Layer, Encoding]]) -> list[Job]:
     """A job for each grid, coarsest first, so that the finer ones can reuse its tiles."""
     groups: dict[Grid, list[int]] = {}
-    for index, output in enumerate(outputs):
-        grid = next((x for x in groups if x.matches(output.layer.grid)), output.layer.grid)
+    for index, (layer, _) in enumerate(outputs):
+        grid = next((x for x in groups if x.matches(layer.grid)), layer.grid)
         groups.setdefault(grid, []).append(index)
 
     def build(members: list[int], plan: Plan, tile: Window) -> list[Task]:
         tasks = []
         for index in members:
-            layer, _, writer = outputs[index]
+            layer, encoding = outputs[index]
             series = plan.series(layer, tile, layer.steps)
             for steps in plan.blocks(layer, tile, layer.steps):
-                task = Task(_encode, index, writer.encoding, tile, steps, series.take(steps))
+                task = Task(_encode, index, encoding, tile, steps, series.take(steps))
                 task.nbytes = blocks.block_bytes(steps.size, tile) * 4 // 3
                 tasks.append(task)
         return tasks
 
     jobs = [
         Job(
-            [outputs[index].layer for index in members],
+            [outputs[index][0] for index in members],
             grid.window,
             functools.partial(build, members),
         )

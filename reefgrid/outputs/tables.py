@@ -1,18 +1,32 @@
-"""Tables as CSV files and GeoPackages."""
+"""Tables as files, in which text stays text."""
 
+import importlib
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from reefgrid.errors import InputError
+from reefgrid.errors import InputError, needs_extra
+from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.io.files import published
 
+_PACKAGES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
+_WORKSHEET_ROWS = 2**20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def check_table(table: pd.DataFrame, path: Path) -> None:
-    if path.suffix.lower() != ".gpkg":
+    suffix = path.suffix.lower()
+    if suffix in _PACKAGES:
+        with needs_extra("tables", f"Writing {suffix}"):
+            importlib.import_module(_PACKAGES[suffix])
+    if suffix == ".geojson" and getattr(table, "crs", None) is None:
+        raise InputError(
+            "GeoJSON needs shapes and a CRS, which this table lacks. Write a .csv.", "path"
+        )
+    if suffix == ".xlsx" and len(table) >= _WORKSHEET_ROWS:
+        raise InputError(f"A worksheet holds {_WORKSHEET_ROWS} rows. Write a .csv.", "path")
+    if suffix != ".gpkg":
         return
     seen: dict[str, str] = {}
     for name in map(str, table.columns):
@@ -23,23 +37,40 @@ def check_table(table: pd.DataFrame, path: Path) -> None:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     with published(path) as partial:
-        if path.suffix.lower() == ".gpkg":
-            _write_geopackage(table, partial, path.stem)
-        else:
-            _for_spreadsheets(table).to_csv(partial, index=False, encoding="utf-8")
+        match path.suffix.lower():
+            case ".csv":
+                _with_coordinates(table).pipe(_without_formulas).to_csv(
+                    partial, index=False, encoding="utf-8"
+                )
+            case ".xlsx":
+                # Every string is stored as one, so none needs marking.
+                with pd.ExcelWriter(partial, engine="xlsxwriter") as book:
+                    sheet = book.book.add_worksheet("table")
+                    sheet.add_write_handler(
+                        str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else 0
+                    )
+                    _with_coordinates(table).to_excel(book, sheet_name="table", index=False)
+            case ".parquet":
+                plain = table.copy()
+                plain.attrs = {}  # They name the user's folders.
+                plain.to_parquet(partial, index=False)
+            case ".geojson":
+                _write_vector(table.to_crs(LONGITUDE_LATITUDE), partial, path.stem, "GeoJSON")
+            case _:
+                _write_vector(table, partial, path.stem, "GPKG")
 
 
-def _write_geopackage(table: pd.DataFrame, path: Path, layer: str) -> None:
+def _write_vector(table: pd.DataFrame, path: Path, layer: str, driver: str) -> None:
     import pyogrio
 
     # The format's own two columns must not take over any of the user's.
     taken = {str(name).lower() for name in table.columns}
-    options = {"FID": "fid", "GEOMETRY_NAME": "geom"}
+    options = {"FID": "fid", "GEOMETRY_NAME": "geom"} if driver == "GPKG" else {}
     for key in options:
         while options[key] in taken:
             options[key] += "_"
     try:
-        pyogrio.write_dataframe(table, path, layer=layer, driver="GPKG", layer_options=options)
+        pyogrio.write_dataframe(table, path, layer=layer, driver=driver, layer_options=options)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(str(error)) from error
 
@@ -49,7 +80,7 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
-def _for_spreadsheets(table: Any) -> pd.DataFrame:
+def _with_coordinates(table: Any) -> pd.DataFrame:
     plain = pd.DataFrame(table, copy=True)
     if shapes := getattr(table, "active_geometry_name", None):
         geometry = table.geometry
@@ -62,6 +93,10 @@ def _for_spreadsheets(table: Any) -> pd.DataFrame:
             )
             for name, values in zip(names, (geometry.x, geometry.y), strict=True):
                 plain[f"point_{name}" if name in plain else name] = values
+    return plain
+
+
+def _without_formulas(plain: pd.DataFrame) -> pd.DataFrame:
     for name in plain.select_dtypes(["object", "string", "category"]):
         plain[name] = plain[name].map(_as_text)
     return plain.rename(columns=_as_text)

@@ -37,9 +37,9 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
     Parameters
     ----------
     outputs
-        Paths mapped to rasters (.tif), tables (.csv, .gpkg) and models (.rgm). A time series has
-        a band for each step, or a file for each if the path holds `{time}`. For options, map the
-        path to a pair such as `(raster, {"dtype": "int16", "scale": 0.01})`.
+        Paths mapped to rasters (.tif), tables (.csv, .gpkg and others) and models (.rgm). A time
+        series has a band for each step, or a file for each if the path holds `{time}`. For options,
+        map the path to a pair such as `(raster, {"dtype": "int16", "scale": 0.01})`.
     region
         Cuts the rasters, as `clip` does.
     """
@@ -49,7 +49,7 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
         if not isinstance(path, str | os.PathLike):
             raise InputError("`outputs` must map paths to results, as in {'slope.tif': slope}.")
         result, options = result if isinstance(result, tuple) else (result, {})
-        prepared.append(prepare(result, destination(Path(path), options), area))
+        prepared.append(prepare(result, destination(os.fspath(path), options), area))
     guard = PathGuard([file for result, _ in prepared for file in source_files(result)])
     for result, target in prepared:
         guard.claim(result, target)

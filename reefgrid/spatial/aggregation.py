@@ -90,7 +90,9 @@ def _periods(layer: Layer, times: TimeAxis, by: Period) -> tuple[list[Array], li
     # Periods without any step are listed too, to be named as left out.
     starts, ends = map(np.unique, period_bounds(np.arange(starts[0], ends[-1], DAY), by))
     groups = np.split(layer.steps, np.searchsorted(times.starts, starts[1:]))
-    days = (ends - starts).astype(int).tolist()
+    days = np.diff(
+        np.searchsorted(times.days_between(starts[0], ends[-1]), [starts[0], *ends])
+    ).tolist()
     expected = days if times.period == "day" else [1 if times.period == by else 12] * len(days)
     return groups, expected, starts
 

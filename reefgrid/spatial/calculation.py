@@ -48,7 +48,8 @@ def calc(
     if not layers:
         raise InputError(f"'{expression}' uses no raster. Name one from `inputs`.", "expression")
     common_grid(layers, "Use `regrid` to put them on one.")
-    parsed.evaluate(constants | dict.fromkeys(layers, np.ones(1, np.float32)))
+    if parsed.evaluate(constants | dict.fromkeys(layers, np.ones(1, np.float32))).dtype == object:
+        raise InputError(f"'{expression}' gives text, and a raster holds numbers.", "expression")
     return Mapped(
         functools.partial(_evaluate, parsed, constants, list(layers)),
         list(layers.values()),

@@ -13,6 +13,7 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
 from reefgrid.grid.window import Window
+from reefgrid.locations import Url
 from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped, crop
@@ -47,10 +48,10 @@ def clip(raster: Raster, *, region: Region) -> Layer:
 
 def read_region(region: Any) -> Any:
     """A checked box, or a GeoSeries."""
-    if isinstance(region, str | Path):
-        from reefgrid.io.table import open_table
+    if isinstance(region, str | Path | Url):
+        from reefgrid.io.tables.opening import open_table
 
-        region = open_table(region)
+        region = open_table(region, time=[])  # type: ignore[arg-type]
     if is_table(region):
         shapes: Any = getattr(region, "geometry", None)
         if getattr(shapes, "crs", None) is None or not (~shapes.is_empty & shapes.notna()).any():
@@ -76,7 +77,7 @@ def read_region(region: Any) -> Any:
 
 def cut_to(layer: Layer, region: Any) -> Layer:
     """Cut to what `read_region` returned."""
-    grid, shapes = layer.grid, None
+    grid, shapes = layer.grid.require_regular(layer), None
     if isinstance(region, tuple):
         window = _box_window(grid, region)
     else:

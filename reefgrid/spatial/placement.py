@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reefgrid.grid.grid import Grid, reproject, same_crs
+from reefgrid.grid.grid import Grid, same_crs
 from reefgrid.grid.metres import cell_metres, typical_cell_metres
 from reefgrid.grid.window import Window
 from reefgrid.spatial.interpolation import snapped
@@ -32,7 +32,7 @@ class Placement:
         x, y = self.target.coordinates(rows[:, None], columns[None, :])
         if not self._is_linear:
             x, y = (each.copy() for each in np.broadcast_arrays(x, y))
-        return self.source.positions(*reproject(x, y, self.target.wkt, self.source.wkt))
+        return self.source.locate(x, y, self.target.wkt)
 
     def _middle(self, window: Window) -> float | None:
         """On a global source, the column around which a window's positions run without a jump."""
@@ -44,6 +44,8 @@ class Placement:
 
     def footprint(self, window: Window) -> Window:
         """The source cells under a window. It may leave the source grid, or be empty."""
+        if self.source.mesh is not None:  # Its folds and seams could put any cell anywhere.
+            return self.source.window
         rows, columns = self._exact(
             *(np.linspace(a, b, _PROBES) for a, b in (window[:2], window[2:]))
         )
@@ -65,7 +67,7 @@ class Placement:
         """The positions of a window's cell centres, which are the same in any other window."""
         middle = self._middle(whole or window)
         spacing = int(min(_LATTICE_METRES / typical_cell_metres(self.target), 64))
-        if self._is_linear or spacing < 2:
+        if self._is_linear or spacing < 2 or self.source.mesh is not None:
             rows, columns = self._exact(np.arange(*window[:2]) + 0.5, np.arange(*window[2:]) + 0.5)
         else:
             rows, columns = self._from_lattice(window, spacing)
@@ -94,14 +96,23 @@ class Placement:
             scales = self.target.dy / self.source.dy, self.target.dx / self.source.dx
             sizes = [np.full(window.shape, scale) for scale in scales]
         else:
-            changes = [
-                [x[2:, 1:-1] - x[:-2, 1:-1], x[1:-1, 2:] - x[1:-1, :-2]] for x in (rows, columns)
-            ]
-            changes[1] = [self.source.nearest_turn(change, 0) for change in changes[1]]
-            sizes = [np.hypot(*change) / 2 for change in changes]
+            sizes = [self._extent(rows, 0), self._extent(columns, 1)]
             # Far from where a projection holds, neighbouring cells land worlds apart.
             target_side = max(float(each.max()) for each in cell_metres(self.target))
             source_side = min(float(np.median(each)) for each in cell_metres(self.source))
             is_sane = np.maximum(*sizes) < 1 + 20 * target_side / source_side
             rows[1:-1, 1:-1][~is_sane] = np.nan
         return [each.flatten() for each in (rows[1:-1, 1:-1], columns[1:-1, 1:-1], *sizes)]
+
+    def _extent(self, positions: Array, axis: int) -> Array:
+        """How far positions change across each cell but the outermost."""
+        changes, middle = [], positions[1:-1, 1:-1]
+        for before, after in (
+            (positions[:-2, 1:-1], positions[2:, 1:-1]),
+            (positions[1:-1, :-2], positions[1:-1, 2:]),
+        ):
+            sides = np.array([middle - before, after - middle])
+            sides = np.abs(self.source.nearest_turn(sides, 0) if axis else sides)
+            # One side may lie across a mesh's seam, or off it.
+            changes.append(np.fmin(*sides) if self.source.mesh else sides.mean(axis=0))
+        return np.asarray(np.hypot(*changes))

@@ -77,6 +77,8 @@ def resampled(
     Work may be skipped where the static `only_where`, on `grid`, is nodata.
     """
     shared = layer.grid.window_of(grid)
+    if not shared or fills_gaps:
+        grid.require_regular("like", "like")
     if shared and not fills_gaps and _meets_on_two_turns(layer.grid, shared):
         shared, interpolator = None, replace(interpolator, bilinear=False, reach=0)
     if not layer.grid.parts(shared or Placement(layer.grid, grid).footprint(grid.window)):
@@ -122,7 +124,8 @@ class _Resampled(Layer):
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         under = self.input_windows(window)[0]
         # Far coarser cells are made a few at a time, so that the source under them streams.
-        if window.size > 1 and under.size > max(_MOST_SOURCE_CELLS * plan.share, 4 * window.size):
+        is_divisible = window.size > 1 and self.inputs[0].grid.mesh is None
+        if is_divisible and under.size > max(_MOST_SOURCE_CELLS * plan.share, 4 * window.size):
             halves = [Series(x).record(self.plan(plan, x, steps)) for x in window.halves()]
             yield from plan.gather(self, window, steps, [(half, 0) for half in halves])
             return

@@ -9,10 +9,11 @@ import geopandas as gpd
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.grid import reproject
+from reefgrid.grid.time import DAY
 from reefgrid.grid.window import Window
-from reefgrid.io.columns import parse_dates
-from reefgrid.io.table import find_column, with_points
+from reefgrid.io.tables.columns import as_table
+from reefgrid.io.tables.dates import date_spans, with_dates
+from reefgrid.io.tables.places import with_points
 from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import (
@@ -20,7 +21,6 @@ from reefgrid.tiling.operation import (
     Table,
     as_layer,
     is_raster,
-    is_table,
     operation,
     rehearsed_by,
 )
@@ -111,8 +111,7 @@ def _sample(
 
 
 def _as_points(points: Any) -> gpd.GeoDataFrame:
-    if not is_table(points):
-        raise InputError("`points` must be a table. Open files with open_table().", "points")
+    points = as_table(points, "points")
     if not isinstance(points, gpd.GeoDataFrame):
         points = with_points(points, None, None, None, "the points")
     if not isinstance(points, gpd.GeoDataFrame) or points.crs is None:
@@ -133,31 +132,34 @@ def _named_layers(rasters: Any) -> dict[str, Layer]:
     return named
 
 
-def _days(table: gpd.GeoDataFrame, time: str | None, layers: dict[str, Layer]) -> Array | None:
+def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
+    """Each row's first day and the day after its last, if any raster needs them."""
     series = [name for name, layer in layers.items() if layer.times is not None]
     if not series:
         return None
-    time = find_column(table, "time", time if time in table.columns else None, "The table")
+    table, time = with_dates(
+        table, time if time == [] or time in table else None, None, "The table"
+    )
     if time is None:
         raise InputError(
             f"'{series[0]}' is a time series, but the points have no date column. Give `time` when "
             "opening the table, or make the raster static with `select` or `aggregate`.",
             "points",
         )
-    return np.asarray(parse_dates(table[time], None, "The table").to_numpy().astype("M8[D]"))
+    return np.array(date_spans(table[time]))
 
 
 def _locate(
     name: str, layer: Layer, interpolator: Interpolator, table: gpd.GeoDataFrame, days: Array | None
 ) -> _Column:
     def place(x: Array, y: Array) -> tuple[Array, Array, Array]:
-        rows, columns = layer.grid.positions(*reproject(x, y, table.crs.to_wkt(), layer.grid.wkt))
+        rows, columns = layer.grid.locate(x, y, table.crs.to_wkt())
         rows, columns = snapped(rows), layer.grid.nearest_turn(snapped(columns))
         return rows, columns, interpolator.off_grid(rows, columns)
 
     x, y = table.geometry.x.to_numpy(), table.geometry.y.to_numpy()
     rows, columns, off_grid = place(x, y)
-    if off_grid.all():
+    if off_grid.size and off_grid.all():
         hint = "Check the points' `x`, `y` and `crs`."
         if not place(y, x)[2].all():
             hint = "Their x and y look swapped: exchange `x` and `y`."
@@ -165,8 +167,17 @@ def _locate(
     reasons = {"without coordinates": np.isnan(x + y), "outside the raster": off_grid}
     steps = np.zeros(len(table), int)
     if layer.times is not None and days is not None:
-        steps = layer.times.locate(days)
-        reasons |= {"without a date": np.isnat(days), "on a date that it lacks": steps < 0}
+        steps, last_steps = layer.times.locate(days[0]), layer.times.locate(days[1] - DAY)
+        lengths = days[1] - days[0]
+        too_vague = (lengths > DAY) & (lengths > (layer.times.ends - layer.times.starts).max())
+        if too_vague.any() and (too_vague | np.isnat(lengths)).all():
+            raise InputError(
+                f"The points are dated only to a month or a year, but '{name}' has {layer.times}. "
+                "Use `aggregate` to give it the same periods.",
+                "rasters",
+            )
+        reasons |= {"without a date": np.isnat(lengths), "dated too coarsely": too_vague}
+        reasons["on a date that it lacks"] = (steps < 0) | (steps != last_steps)
     usable, excluded = np.ones(len(table), bool), {}
     for reason, applies in reasons.items():
         excluded[reason] = int((usable & applies).sum())

@@ -39,7 +39,8 @@ def select(raster: Raster, *, time: str | Sequence[str]) -> Layer:
     if not steps.size:
         raise InputError(f"'{layer}' has {times}, and no step in {time}. Choose another.", "time")
     only = steps[0]
-    if len(ends) == 1 and times.starts[only] <= start and stop <= times.ends[only]:
+    is_named = times.starts[only] <= start and stop <= times.ends[only]
+    if len(ends) == steps.size == 1 and (is_named or not times.is_daily):
         chosen = take_steps(layer, steps, None)
         return chosen.described(replace(layer.meaning, date=times.take(steps).labels[0]))
     return take_steps(layer, steps, times.take(steps))

@@ -39,7 +39,7 @@ MAX_SIZE = 1001
 
 def metres_per_height(layer: Layer) -> float:
     """Unlabelled heights are metres, unless the CRS is in another unit."""
-    axes = layer.grid.crs.axis_info
+    axes = layer.grid.require_regular(layer, "elevation").crs.axis_info
     if units := layer.meaning.units:
         if factor := metres_per(units):
             return factor

@@ -1,11 +1,12 @@
 """A time series with every calendar day in it."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.time import DAY, TimeAxis, describe_days
+from reefgrid.grid.time import TimeAxis, describe_days
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer, Planned, require_times
@@ -29,20 +30,21 @@ def every_day(layer: Layer, max_gap: int, argument: str) -> Layer:
             "values. Use a daily product.",
             argument,
         )
-    return _GapsFilled(layer, times, max_gap) if (spacing > 1).any() else layer
+    return _GapsFilled(layer, times, max_gap) if times.absent_days.size else layer
 
 
 class _GapsFilled(Layer):
     def __init__(self, source: Layer, times: TimeAxis, max_gap: int) -> None:
-        present = times.starts
-        days = np.arange(present[0], present[-1] + DAY, DAY)
-        self._before = np.searchsorted(present, days, side="right") - 1
-        self._after = np.searchsorted(present, days)
-        span = (present[self._after] - present[self._before]).astype(int)
-        elapsed = days - present[self._before]
-        self._weights = np.where(span - 1 > max_gap, np.nan, elapsed.astype(int) / span.clip(1))
-        stamps = times.stamps[self._before] + elapsed
-        super().__init__(source.grid, TimeAxis(stamps), source.meaning, [source], [max_gap])
+        days = np.union1d(times.starts, times.absent_days)
+        counts, present = np.arange(days.size), np.searchsorted(days, times.starts)
+        self._before = np.searchsorted(present, counts, side="right") - 1
+        self._after = np.searchsorted(present, counts)
+        span, elapsed = present[self._after] - present[self._before], counts - present[self._before]
+        self._weights = np.where(span - 1 > max_gap, np.nan, elapsed / span.clip(1))
+        stamps = days + (times.stamps - times.starts)[self._before]
+        super().__init__(
+            source.grid, replace(times, stamps=stamps), source.meaning, [source], [max_gap]
+        )
         self.blank_steps = np.flatnonzero(np.isnan(self._weights))
         if (filled := days[self._weights > 0]).size:
             logger.warning("'%s' lacks %s: interpolated.", source, describe_days(filled))

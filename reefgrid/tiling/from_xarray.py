@@ -1,8 +1,8 @@
 """Bringing any DataArray into normal form."""
 
-from collections.abc import Hashable
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import dask.array
 import dask.core
@@ -13,6 +13,7 @@ import xarray as xr
 from reefgrid.errors import InputError
 from reefgrid.grid.axes import (
     Axes,
+    Coordinate,
     Orientation,
     axis_kind,
     choose_crs,
@@ -21,9 +22,10 @@ from reefgrid.grid.axes import (
     in_crs_units,
     stated_cell_size,
 )
+from reefgrid.grid.calendars import calendar_named, to_stamps
 from reefgrid.grid.meaning import UNKNOWN, Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import Period, TimeAxis, order_steps, to_stamps
+from reefgrid.grid.time import Period, TimeAxis, order_steps
 from reefgrid.grid.units import metres_per
 from reefgrid.tiling.array_layer import ArrayLayer
 from reefgrid.tiling.layer import Layer
@@ -51,6 +53,7 @@ def from_dataarray(array: xr.DataArray, name: str) -> Layer:
         meaning = _without_stale_labels(meaning, array, layers_in(array.data) if is_chunked else [])
     grid, packing = orientation.grid, _packing(array, subject)
     as_planned = array.dims[-2:] == (axes.y, axes.x) and not any(orientation[1:])
+    as_planned &= array.shape[-2:] == grid.window.shape
     if layer is None or not as_planned or packing != Packing.from_attrs({}, array.dtype):
         layer = ArrayLayer(array, axes, orientation, times, order, meaning, packing)
     elif not (_same_cells(layer, orientation) and _same_steps(layer.times, times)):
@@ -92,15 +95,20 @@ def _same_cells(layer: Layer, orientation: Orientation) -> bool:
 def _same_steps(first: TimeAxis | None, second: TimeAxis | None) -> bool:
     if first is None or second is None:
         return first is second
-    return first.period == second.period and np.array_equal(first.stamps, second.stamps)
+    return (first.period, first.calendar) == (second.period, second.calendar) and np.array_equal(
+        first.stamps, second.stamps
+    )
 
 
 def _only_time_and_space(array: xr.DataArray, subject: str) -> tuple[xr.DataArray, Axes]:
-    def kind(dimension: Hashable) -> str | None:
-        coordinate = array.coords[dimension]
-        return "time" if coordinate.dtype.kind == "M" else axis_kind(dimension, coordinate.attrs)
-
-    axes = find_axes({d: kind(d) if d in array.coords else None for d in array.dims}, subject)
+    coordinates = {}
+    for name, each in array.coords.items():
+        has_dates = each.dtype.kind == "M" or hasattr(
+            each.to_numpy().flat[0] if each.size else None, "calendar"
+        )
+        kind = "time" if has_dates else axis_kind(name, each.attrs)
+        coordinates[name] = Coordinate(each.dims, kind, has_dates)
+    axes = find_axes(array.dims, coordinates, _stated_crs(array) is not None, subject)
     others = [dimension for dimension in array.dims if dimension not in axes[:3]]
     for dimension in others:
         if array.sizes[dimension] != 1:
@@ -111,20 +119,27 @@ def _only_time_and_space(array: xr.DataArray, subject: str) -> tuple[xr.DataArra
     return (array.squeeze(others, drop=True) if others else array), axes
 
 
+def _grid_mapping(array: xr.DataArray) -> Mapping[Any, Any]:
+    name = array.encoding.get("grid_mapping", array.attrs.get("grid_mapping", "spatial_ref"))
+    return array.coords[name].attrs if name in array.coords else {}
+
+
+def _stated_crs(array: xr.DataArray) -> Any:
+    return _grid_mapping(array).get("crs_wkt") or array.rio.crs
+
+
 def _orientation(array: xr.DataArray, axes: Axes, subject: str) -> Orientation:
-    mapping = array.encoding.get("grid_mapping", array.attrs.get("grid_mapping", "spatial_ref"))
-    stored = array.coords[mapping].attrs if mapping in array.coords else {}
-    wkt = choose_crs(stored.get("crs_wkt") or array.rio.crs, axes.in_degrees, subject)
-    x, y = (array.coords[axis] for axis in (axes.x, axes.y))
+    wkt = choose_crs(_stated_crs(array), axes.in_degrees, subject)
+    x, y = (array.coords[name] for name in (axes.x_name, axes.y_name))
     centres = [in_crs_units(each.to_numpy(), each.attrs.get("units"), wkt) for each in (x, y)]
-    return fit_grid(centres[0], centres[1], wkt, subject, stated_cell_size(stored))
+    return fit_grid(centres[0], centres[1], wkt, subject, stated_cell_size(_grid_mapping(array)))
 
 
 def _time_axis(array: xr.DataArray, axes: Axes, subject: str) -> tuple[TimeAxis | None, Array]:
     """The steps in date order, and where each is in the array."""
     if axes.time is None:
         return None, np.zeros(1, int)
-    coordinate = array.coords[axes.time]
+    coordinate = array.coords[axes.clock]
     if coordinate.dtype.kind not in "MO" or not coordinate.size:
         raise InputError(f"The '{axes.time}' axis of {subject} holds no dates. Assign it some.")
     stamps = to_stamps(coordinate.to_numpy(), subject)
@@ -134,11 +149,15 @@ def _time_axis(array: xr.DataArray, axes: Axes, subject: str) -> tuple[TimeAxis 
             date = stamps[repeats[0]].astype("M8[D]")
             raise InputError(f"{subject} has {date} more than once. Use .drop_duplicates('time').")
     order = np.concatenate(days)
+    if coordinate.dtype.kind == "O":
+        calendar = calendar_named(getattr(coordinate.to_numpy()[0], "calendar", None))
+        return TimeAxis.from_model(stamps[order], None, calendar), order
+    calendar = calendar_named(coordinate.attrs.get("model_calendar"))
     stated = set(np.ravel(array.coords.get("period", [])).tolist())
     if len(stated) == 1 and stated <= set(get_args(Period)):
         declared = TimeAxis.of(stamps[order], stated.pop())
         if np.unique(declared.starts).size == len(declared):
-            return declared, order
+            return replace(declared, calendar=calendar), order
     return TimeAxis.of(stamps[order]), order
 
 

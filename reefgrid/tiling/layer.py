@@ -45,7 +45,7 @@ class Layer:
         identity: object = None,
     ) -> None:
         self.grid, self.times, self.meaning, self.inputs = grid, times, meaning, tuple(inputs)
-        dates = times and (times.period, times.stamps.tobytes())
+        dates = times and (times.period, times.calendar, times.stamps.tobytes())
         parts = type(self), grid, dates, identity or uuid.uuid4(), [x.token for x in inputs]
         self.token: str = hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
         # How the time series under this layer is stored. Tiles follow it, to decode a chunk once.

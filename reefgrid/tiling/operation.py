@@ -6,6 +6,7 @@ Between operations a catalog passes layers, so it never pays for importing xarra
 import functools
 import inspect
 import numbers
+import re
 import sys
 import types
 import typing
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
 from reefgrid.errors import InputError, suggest
+from reefgrid.locations import Url, as_location
 from reefgrid.tiling.layer import Layer
 
 if TYPE_CHECKING:
@@ -98,6 +100,12 @@ class Operation:
             meaning, [*result.history, f"{meaning.name} = {self.name}({shown})"]
         )
 
+    @functools.cached_property
+    def descriptions(self) -> dict[str, str]:
+        """What the docstring says of each argument."""
+        entries = parameter_docs(self.function)
+        return {name: text for names, text in entries.items() for name in names.split(", ")}
+
     def choices(self, argument: str) -> list[str]:
         """The words that an argument is limited to, if it is."""
         literals = [
@@ -116,12 +124,18 @@ class Operation:
         if Raster in options and is_raster(value):
             return as_layer(value, argument)
         if Path in options and isinstance(value, str):
-            return Path(value)
+            return as_location(value)
         if Path in options and isinstance(value, list | tuple):
-            return [Path(each) if isinstance(each, str) else each for each in value]
+            return [as_location(each) if isinstance(each, str) else each for each in value]
         if options[0] is int and str not in options and not isinstance(value, numbers.Integral):
             raise InputError(f"`{argument}` must be a whole number, not {value!r}.", argument)
         return value
+
+
+def parameter_docs(function: Callable[..., Any]) -> dict[str, str]:
+    listing = (inspect.getdoc(function) or "").partition("Parameters\n----------\n")[2]
+    entries = re.findall(r"^(\S.*)\n((?:    .*\n?)+)", listing, re.MULTILINE)
+    return {names: " ".join(text.split()) for names, text in entries}
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
@@ -133,7 +147,7 @@ def _show(value: Any) -> str:
     """An argument for the record. Folders are left out: they say who and where the user is."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {_show(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, Path):
+    if isinstance(value, Path | Url):
         return repr(value.name)
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_show, value[:8])) + ", ..." * (len(value) > 8) + "]"

@@ -21,6 +21,7 @@ _PROCESS_BYTES = 300_000_000
 _MOST_IDLE_BYTES = 48_000_000
 _MOST_KEPT_BYTES = 512_000_000
 _AHEAD_BYTES_PER_WORKER = 64_000_000
+_TILES_JUDGED = 4
 _SMALLEST_TILE = 16 * 16
 # A tiny tile may still draw on large pieces of a finer raster, which shrink with the share.
 _SMALLEST_SHARE = 1 / 64
@@ -54,40 +55,64 @@ class _Budget(NamedTuple):
 def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Generator[Any, None, None]:
     """The results of the jobs' tasks, tile by tile and in time order within each tile."""
     limits = current_resources()
-    budget = _Budget.split(limits.memory, limits.workers)
+    budget, positions = _Budget.split(limits.memory, limits.workers), itertools.count()
+
+    def tickets(tile: _Tile) -> list[Ticket]:
+        delivered, progress = set(tile.roots), tile.work / max(len(tile.tasks), 1)
+        return [Ticket(next(positions), x, x.nbytes, progress, x in delivered) for x in tile.tasks]
+
+    stream = map(tickets, _plan_tiles(jobs, budget, limits.memory))
+    total = sum(_work(job, job.window) for job in jobs)
+    with progress_bar(title, total) as advance, recycling(budget.idle):
+        yield from Pool(stream, limits.workers, budget.ahead, advance).results()
+
+
+def expected_memory(jobs: Sequence[Job]) -> int:
+    """The bytes that running the jobs should need, judged by each one's first tiles."""
+    limits = current_resources()
+    budget, largest = _Budget.split(limits.memory, limits.workers), 0
+    for job in jobs:
+        for tile in itertools.islice(_plan_tiles([job], budget, limits.memory), _TILES_JUDGED):
+            ahead = min(
+                sum(task.nbytes for task in tile.tasks) * limits.workers, budget.ahead + budget.idle
+            )
+            largest = max(largest, tile.peak + ahead)
+    return _PROCESS_BYTES + largest
+
+
+class _Tile(NamedTuple):
+    roots: list[Task]
+    tasks: list[Task]
+    peak: int
+    work: int
+
+
+def _plan_tiles(jobs: Sequence[Job], budget: _Budget, memory: int) -> Iterator[_Tile]:
+    """Each tile's tasks in order, halving the tiles until they fit."""
     plan = Plan(budget.kept)
     plan.focus((layer, job.window) for job in jobs for layer in job.layers)
-    positions = itertools.count()
-
-    def tickets(job: Job, window: Window) -> Iterator[list[Ticket]]:
+    for job in jobs:
         guide = next((layer for layer in job.layers if layer.chunking), job.layers[0])
-        share = plan.share
-        for tile in plan.tiles(guide, window):
-            if plan.share < share:
-                yield from tickets(job, tile)
+        # Each entry is the tiles left of some window, and the share at which they were cut.
+        pending = [(plan.tiles(guide, job.window), plan.share)]
+        while pending:
+            tiles, share = pending[-1]
+            if (tile := next(tiles, None)) is None:
+                pending.pop()
                 continue
-            roots = job.build(plan, tile)
-            plan.end_tile()
-            ordered = in_time_order(roots)
-            if (needed := peak_bytes(ordered)) > budget.tile:
+            if share == plan.share:
+                roots = job.build(plan, tile)
+                plan.end_tile()
+                tasks = in_time_order(roots)
+                if (peak := peak_bytes(tasks)) <= budget.tile:
+                    for task in tasks:
+                        task.queued = True
+                    yield _Tile(roots, tasks, peak, _work(job, tile))
+                    continue
                 if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
-                    raise _too_little_memory(limits.memory, needed)
+                    raise _too_little_memory(memory, peak)
                 plan.share /= 2
-                yield from tickets(job, tile)
-                continue
-            delivered = set(roots)
-            progress = _work(job, tile) / max(len(ordered), 1)
-            for task in ordered:
-                task.queued = True
-            yield [Ticket(next(positions), t, t.nbytes, progress, t in delivered) for t in ordered]
-
-    stream = (each for job in jobs for each in tickets(job, job.window))
-    with (
-        progress_bar(title, sum(_work(job, job.window) for job in jobs)) as advance,
-        recycling(budget.idle),
-    ):
-        pool = Pool(stream, limits.workers, budget.ahead, advance)
-        yield from pool.results()
+            pending.append((plan.tiles(guide, tile), plan.share))
 
 
 def iter_blocks(layer: Layer) -> Iterator[tuple[Window, Array, Array]]:

@@ -13,6 +13,8 @@ import xarray as xr
 from dask import task_spec
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
+from reefgrid.grid.calendars import STANDARD
+from reefgrid.grid.grid import Grid
 from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.plan import Plan
@@ -100,22 +102,34 @@ def to_dataarray(layer: Layer) -> xr.DataArray:
     layers = HighLevelGraph({graph.name: MaterializedLayer(graph)}, {graph.name: set()})
     meta: Array = np.empty((0,) * len(graph.chunks), np.float32)
     data = dask.array.Array(layers, graph.name, graph.chunks, meta=meta)
-    x, y = grid.coordinates(np.arange(grid.height) + 0.5, np.arange(grid.width) + 0.5)
-    cf_axes = {attrs.get("axis"): attrs for attrs in grid.crs.cs_to_cf()}
-    georeference = {"crs_wkt": grid.wkt, "spatial_ref": grid.wkt}
-    georeference["GeoTransform"] = " ".join(map(str, grid.transform.to_gdal()))
-    coords: dict[str, Any] = {"y": ("y", y, cf_axes.get("Y")), "x": ("x", x, cf_axes.get("X"))}
+    coords = _spatial_coordinates(grid)
     if layer.times is not None:
         stamps = layer.times.stamps.astype("M8[ns]")
-        coords = {"time": ("time", stamps), **coords}
+        model = {} if layer.times.calendar == STANDARD else {"model_calendar": layer.times.calendar}
+        coords = {"time": ("time", stamps, model), **coords}
         # A coordinate survives selecting but, unlike an attribute, not resampling.
         coords["period"] = ("time", np.full(stamps.size, layer.times.period))
     array = xr.DataArray(
         data,
         dims=("time", "y", "x")[layer.times is None :],
-        coords={**coords, "spatial_ref": ((), 0, georeference)},
+        coords=coords,
         name=layer.meaning.name,
         attrs={**layer.meaning.attrs, "history": "\n".join(layer.history)},
     )
-    array.encoding.update(grid_mapping="spatial_ref", _FillValue=np.float32(np.nan))
+    array.encoding["_FillValue"] = np.float32(np.nan)
+    array.encoding |= {} if grid.mesh else {"grid_mapping": "spatial_ref"}
     return array
+
+
+def _spatial_coordinates(grid: Grid) -> dict[str, Any]:
+    if grid.mesh is not None:
+        return {"lon": (("y", "x"), grid.mesh.longitudes), "lat": (("y", "x"), grid.mesh.latitudes)}
+    x, y = grid.coordinates(np.arange(grid.height) + 0.5, np.arange(grid.width) + 0.5)
+    cf_axes = {attrs.get("axis"): attrs for attrs in grid.crs.cs_to_cf()}
+    georeference = {"crs_wkt": grid.wkt, "spatial_ref": grid.wkt}
+    georeference["GeoTransform"] = " ".join(map(str, grid.transform.to_gdal()))
+    return {
+        "y": ("y", y, cf_axes.get("Y")),
+        "x": ("x", x, cf_axes.get("X")),
+        "spatial_ref": ((), 0, georeference),
+    }

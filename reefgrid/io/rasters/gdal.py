@@ -1,6 +1,10 @@
 """GeoTIFFs, and whatever else GDAL reads."""
 
+import contextlib
+import io
 import re
+import uuid
+from collections.abc import Iterator
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +15,18 @@ import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from reefgrid.errors import InputError, suggest
-from reefgrid.grid.axes import Orientation, check_latitudes, choose_crs
+from reefgrid.grid.axes import Orientation, choose_crs, orient
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
 from reefgrid.grid.time import Period, parse_period
 from reefgrid.grid.window import Window
-from reefgrid.io.stored import Choices, Stored
+from reefgrid.io.files import found
+from reefgrid.io.rasters.stored import Choices, Stored
+from reefgrid.locations import Location
 from reefgrid_kernels.jit import Array
 
+_TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
 _DATE_IN_TEXT = re.compile(r"(?<!\d)(\d{4})[-._](\d\d)[-._](\d\d)(?!\d)")
 
 
@@ -35,7 +42,7 @@ class StoredBands(Stored):
         bands = list(self.bands[first : first + len(out)])
         box = (window.top, window.bottom), (window.left, window.right)
         # A handle belongs to one thread, and closing it empties its share of GDAL's cache.
-        with rasterio.open(self.path) as file:
+        with _open(self.path) as file:
             stored = file.read(bands, window=box)
             masks = file.read_masks(bands, window=box) if self.has_mask else None
             if self.alpha_band:  # GDAL makes a mask of it only for some data types.
@@ -48,13 +55,51 @@ class StoredBands(Stored):
             out[(masks[:, ::-1] if flip else masks) == 0] = np.nan
 
 
-def describe(path: Path, choices: Choices) -> Stored:
+class _Guarded(io.BufferedReader):
+    """GDAL would turn a failed download into a vague error of its own, so it is noted instead."""
+
+    failures: list[Exception]
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return super().read(size)
+        except Exception as failure:
+            self.failures.append(failure)
+            return b""
+
+
+@contextlib.contextmanager
+def _open(path: Location) -> Iterator[Any]:
+    source = path if isinstance(path, Path) else found(path)
+    failures: list[Exception] = []
+
+    def opener(name: str, mode: str = "rb") -> _Guarded:
+        if name != alias:  # GDAL also asks for sidecars.
+            raise FileNotFoundError(name)
+        file = _Guarded(source.open("rb").detach())  # type: ignore[attr-defined]
+        file.failures = failures
+        return file
+
+    alias = f"{uuid.uuid4().hex}{source.suffix}"
+    try:
+        with (
+            rasterio.open(source)
+            if isinstance(source, Path)
+            else rasterio.open(alias, opener=opener) as file
+        ):
+            yield file
+    finally:
+        if failures:
+            raise failures[0] from None
+
+
+def describe(path: Location, choices: Choices) -> Stored:
     if choices.level is not None:
         raise InputError(f"{path} has bands, not levels. Give `band` instead.", "level")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        file = rasterio.open(path)
-    with file:
+    unplaced = rasterio.errors.NotGeoreferencedWarning
+    with warnings.catch_warnings(action="ignore", category=unplaced), _open(path) as file:
+        if not file.count:
+            raise InputError(f"{path} holds no raster of its own. Extract one with gdal_translate.")
         orientation = _orientation(file, choices, path)
         bands, stamps, period = _choose_bands(file, choices.band or choices.variable, path)
         first = bands[0] - 1
@@ -64,6 +109,8 @@ def describe(path: Path, choices: Choices) -> Stored:
         attrs = {"units": file.units[first], **dict(zip(keys, scalings[first], strict=True))}
         tags = {key.lower(): value for key, value in (file.tags() | file.tags(bands[0])).items()}
         attrs = tags | attrs | {"units": attrs["units"] or tags.get("units") or tags.get("unit")}
+        if file.driver == "BAG" and first == 0:  # The format fixes both.
+            attrs |= {"units": "m", "positive": "up"}
         if file.colorinterp[first] == ColorInterp.palette:
             attrs["kind"] = "classes"
 
@@ -72,7 +119,8 @@ def describe(path: Path, choices: Choices) -> Stored:
             return Packing.from_attrs(declared, dtype, choices.nodata)
 
         has_alpha = file.colorinterp[-1] == ColorInterp.alpha and file.count not in bands
-        rows, columns = file.block_shapes[first]
+        # Text can only be read from its start, so it is one chunk.
+        rows, columns = file.shape if file.driver in _TEXT_DRIVERS else file.block_shapes[first]
         depth = file.count if file.interleaving == Interleaving.pixel else 1
         return StoredBands(
             path, orientation, Meaning.from_attrs(path.stem, attrs, dtype), packing(bands[0]),
@@ -80,6 +128,7 @@ def describe(path: Path, choices: Choices) -> Stored:
             {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
             MaskFlags.per_dataset in file.mask_flag_enums[first],
             file.count if has_alpha else None,
+            companions=tuple(file.files) if isinstance(path, Path) else (),
         )  # fmt: skip
 
 
@@ -87,7 +136,7 @@ def _differ(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
     return repr(first) != repr(second)  # NaN equals NaN as text.
 
 
-def _orientation(file: Any, choices: Choices, path: Path) -> Orientation:
+def _orientation(file: Any, choices: Choices, path: Location) -> Orientation:
     dx, shear, west, skew, dy, north = file.transform[:6]
     if file.transform.is_identity or shear or skew:
         problem = "is rotated" if shear or skew else "has no georeferencing"
@@ -95,11 +144,11 @@ def _orientation(file: Any, choices: Choices, path: Path) -> Orientation:
     wkt = choose_crs(choices.crs or file.crs or None, False, str(path))
     west, north = min(west, west + dx * file.width), max(north, north + dy * file.height)
     grid = Grid(wkt, west, north, abs(dx), abs(dy), file.height, file.width)
-    return Orientation(check_latitudes(grid, str(path)), flip_rows=dy > 0, flip_columns=dx < 0)
+    return orient(grid, dy > 0, dx < 0, str(path))
 
 
 def _choose_bands(
-    file: Any, wanted: int | str | None, path: Path
+    file: Any, wanted: int | str | None, path: Location
 ) -> tuple[tuple[int, ...], Array | None, Period | None]:
     """The bands to read and, if their descriptions are dates, those and their period."""
     names = [text or str(number) for number, text in enumerate(file.descriptions, 1)]
@@ -116,7 +165,7 @@ def _choose_bands(
         # Other programs describe a month by one of its days.
         is_settled = period != "day" or file.tags().get("period") == "day"
         return file.indexes, stamps, period if is_settled else None
-    if file.count == 1 or file.colorinterp[1:] == (ColorInterp.alpha,):
+    if file.count == 1 or file.driver == "BAG" or file.colorinterp[1:] == (ColorInterp.alpha,):
         return (1,), None, None
     raise InputError(
         f"{path} has {file.count} bands, which are not described by dates. Give `band`. "

@@ -1,13 +1,15 @@
-"""NetCDF's two file formats, read from many threads at once.
+"""Holders of named arrays, and the two that NetCDF files are, for many threads.
 
 netCDF-C is not used: it is unsafe across threads, and inflates under one lock as h5py does.
 """
 
 import contextlib
+import copy
+import functools
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +19,8 @@ import numpy as np
 from h5py import h5a, h5d, h5ds, h5f, h5s, h5z
 
 from reefgrid.errors import InputError
+from reefgrid.io.files import found, local_copy
+from reefgrid.locations import Location
 from reefgrid_kernels import cells
 from reefgrid_kernels.jit import Array
 
@@ -39,17 +43,20 @@ def _plain(value: Any) -> Any:
 
 
 class Container:
-    def __init__(self, path: Path) -> None:
-        self._file: Any = None
+    _file: Any
+
+    def reopener(self) -> Callable[[], "Container"]:
+        """How a task, in any thread or process, gets one like this."""
+        return functools.partial(copy.copy, self)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        pass
 
     def __contains__(self, name: str) -> bool:
-        raise NotImplementedError
+        return name in self.variables()
 
     def variables(self) -> dict[str, tuple[str, ...]]:
         """Each variable's dimensions."""
@@ -82,11 +89,23 @@ class Container:
         yield tuple(start for start, _ in spans), self.read(name, spans)
 
 
-class Classic(Container):
-    def __init__(self, path: Path) -> None:
+class _NetCdf(Container):
+    def __init__(self, path: Location) -> None:
+        self._path = path
+
+    def reopener(self) -> Callable[[], Container]:
+        return functools.partial(type(self), self._path)
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+class Classic(_NetCdf):
+    def __init__(self, path: Location) -> None:
         from scipy.io import netcdf_file
 
-        self._file = netcdf_file(path, mmap=True)
+        super().__init__(path)
+        self._file = netcdf_file(local_copy(path), mmap=True)
 
     def __contains__(self, name: str) -> bool:
         return name in self._file.variables
@@ -106,16 +125,21 @@ class Classic(Container):
         )
 
 
-class Hdf5(Container):
+class Hdf5(_NetCdf):
     """Through h5py's low-level interface, which opens a series of files in half the time."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
+    def __init__(self, path: Location) -> None:
+        super().__init__(path)
+        self._remote = None if isinstance(path, Path) else h5py.File(found(path).open("rb"))
+        if self._remote is None:
+            self._file = h5f.open(os.fsencode(str(path)), h5f.ACC_RDONLY)
+        else:
+            self._file = self._remote.id
         self._datasets: dict[str, Any] = {}
 
     def __exit__(self, *_: object) -> None:
         self._datasets.clear()
-        self._file.close()
+        (self._remote or self._file).close()
 
     def __contains__(self, name: str) -> bool:
         return bool(self._file.links.exists(name.encode()))
@@ -155,6 +179,8 @@ class Hdf5(Container):
         return tuple(storage.get_chunk()) if storage.get_layout() == h5d.CHUNKED else ()
 
     def last_dimension_is(self, name: str, dimension: str) -> bool:
+        if dimension not in self:
+            return super().last_dimension_is(name, dimension)
         dataset = self._variable(name)
         return bool(h5ds.is_attached(dataset, self._variable(dimension), dataset.rank - 1))
 
@@ -196,9 +222,7 @@ class Hdf5(Container):
             yield start, values.view(dtype).reshape(shape)
 
 
-def open_container(path: Path) -> Container:
-    with path.open("rb") as file:
-        signature = file.read(4)
+def open_netcdf(path: Location, signature: bytes) -> Container:
     if signature == b"CDF\x05":
         raise InputError(f"{path} is in the CDF-5 format. Convert it with `nccopy -k nc4`.")
     return Classic(path) if signature.startswith(b"CDF") else Hdf5(path)

@@ -1,0 +1,97 @@
+"""Curvilinear grids, such as ocean models have: every cell has its own longitude and latitude."""
+
+import functools
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from reefgrid_kernels.jit import Array
+
+_EARTH_RADIUS = 6_371_000
+# On a sheared grid, a place in one cell may be nearest to another's centre.
+_MOST_CELLS_OFF = 0.9
+
+
+def _unit_vectors(longitudes: Array, latitudes: Array) -> Array:
+    east, north = np.radians(longitudes, dtype=float), np.radians(latitudes, dtype=float)
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
+
+
+def _dot(first: Array, second: Array) -> Array:
+    return np.asarray((first * second).sum(axis=-1))
+
+
+class Mesh:
+    def __init__(self, longitudes: Array, latitudes: Array) -> None:
+        is_place = (np.abs(latitudes) <= 90) & (np.abs(longitudes) <= 720)
+        self.longitudes, self.latitudes = (
+            np.where(is_place, x, np.nan) for x in (longitudes, latitudes)
+        )
+        self._digest = hashlib.blake2b(
+            self.longitudes.tobytes() + self.latitudes.tobytes()
+        ).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"Mesh({self._digest[:24]})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mesh) and other._digest == self._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    @functools.cached_property
+    def _centres(self) -> Array:
+        return _unit_vectors(self.longitudes, self.latitudes)
+
+    @functools.cached_property
+    def _index(self) -> tuple[Any, Array]:
+        from scipy.spatial import KDTree
+
+        cells = np.argwhere(~np.isnan(self.latitudes))
+        return KDTree(self._centres[*cells.T], balanced_tree=False), cells
+
+    @property
+    def typical_metres(self) -> float:
+        stride = max(self.latitudes.size // 10_000, 1)
+        cells = np.argwhere(~np.isnan(self.latitudes))[::stride]
+        sides = [np.linalg.norm(self._step(cells, axis), axis=-1) for axis in (0, 1)]
+        return _EARTH_RADIUS * float(np.nanmedian(sides))
+
+    def _step(self, cells: Array, axis: int) -> Array:
+        """The move from one cell to the next along an axis, ignoring any far-off neighbour."""
+        moves = []
+        for direction in (-1, 1):
+            others = np.clip(
+                cells + direction * np.eye(2, dtype=int)[axis],
+                0,
+                np.subtract(self.latitudes.shape, 1),
+            )
+            move = direction * (self._centres[*others.T] - self._centres[*cells.T])
+            moves.append(np.where(_dot(move, move)[:, None] > 0, move, np.nan))
+        behind, ahead = (np.nan_to_num(_dot(move, move), nan=np.inf)[:, None] for move in moves)
+        nearer = np.where(behind < ahead, moves[0], moves[1])
+        return np.where(
+            np.maximum(behind, ahead) < 9 * np.minimum(behind, ahead), sum(moves) / 2, nearer
+        )
+
+    def positions(self, longitudes: Array, latitudes: Array) -> tuple[Array, Array]:
+        """Fractional rows and columns, from the nearest centre and the grid's lie there."""
+        places = _unit_vectors(longitudes, latitudes).reshape(-1, 3)
+        tree, cells = self._index
+        cells = cells[tree.query(np.nan_to_num(places))[1]]
+        down, across = self._step(cells, 0), self._step(cells, 1)
+        away = places - self._centres[*cells.T]
+        dd, da, aa = _dot(down, down), _dot(down, across), _dot(across, across)
+        along_down, along_across = _dot(away, down), _dot(away, across)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            offsets = np.array(
+                [along_down * aa - along_across * da, along_across * dd - along_down * da]
+            )
+            offsets /= dd * aa - da * da
+        is_on_mesh = (np.abs(offsets).max(axis=0) < _MOST_CELLS_OFF) & (
+            _dot(away, away) < 2 * (dd + aa)
+        )
+        rows, columns = np.where(is_on_mesh, cells.T + 0.5 + offsets, np.nan)
+        return rows.reshape(longitudes.shape), columns.reshape(longitudes.shape)

@@ -1,0 +1,1 @@
+"""Reading rasters: each format describes a file, and `series` joins files into a layer."""

@@ -1,0 +1,133 @@
+"""From a path, pattern, folder or address to described files."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from reefgrid.errors import InputError
+from reefgrid.io import formats
+from reefgrid.io.files import found, reading
+from reefgrid.io.rasters.stored import Choices, Stored
+from reefgrid.locations import Location, Url, as_location
+
+_NETCDF_SIGNATURES = (b"CDF", b"\x89HDF")
+_ZARR_MARKERS = ("zarr.json", ".zgroup")
+
+
+def describe_all(path: Any, choices: Choices) -> list[Stored]:
+    listed: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
+    locations = list(dict.fromkeys(x for each in listed for x in _matches(as_location(each))))
+    if not locations:
+        raise InputError("`path` is an empty list. Name at least one file.", "path")
+    if any(isinstance(each, Url) for each in locations):
+        with ThreadPoolExecutor(8) as pool:  # Each waits a round trip for its size and version.
+            locations = list(pool.map(_checked, locations))
+    files: list[Stored] = []
+    for each in locations:
+        with reading(each):
+            files.append(_describe(_checked(each), choices, files[-1] if files else None))
+    return files
+
+
+def _is_zarr(location: Location) -> bool:
+    if isinstance(location, Url):
+        return location.suffix.lower() == ".zarr"
+    return any((location / marker).exists() for marker in _ZARR_MARKERS)
+
+
+def _is_erddap(location: Location) -> bool:
+    """A dataset's address. With a query it is a subset, and a file like any other."""
+    return (
+        isinstance(location, Url)
+        and "/griddap/" in location.parts.path
+        and not location.parts.query
+    )
+
+
+def _checked(location: Location) -> Location:
+    return location if _is_zarr(location) or _is_erddap(location) else found(location)
+
+
+def _matches(location: Location) -> list[Location]:
+    matches: list[Any]
+    if isinstance(location, Url):
+        bucket, key = location.bucket_and_key
+        is_folder = (not key or key.endswith("/")) and not _is_zarr(location)
+        if location.parts.scheme != "s3" or not (glob.has_magic(key) or is_folder):
+            return [location]
+        from reefgrid.io.remote.transport import s3_keys
+
+        keys = s3_keys(location, re.split(r"[*?[]", key)[0])
+        keys = (
+            [x for x in keys if x.lower().endswith(formats.TILES)]
+            if is_folder
+            else fnmatch.filter(keys, key)
+        )
+        matches = [Url(f"s3://{bucket}/{each}") for each in sorted(keys)]
+    elif (location := location.absolute()).is_dir() and not _is_zarr(location):
+        matches = sorted(
+            x for x in location.iterdir() if x.suffix.lower() in formats.TILES and x.name[0] != "."
+        )
+    elif location.exists() or not glob.has_magic(str(location)):
+        return [location]
+    else:
+        # A folder that exists is not a pattern, whatever brackets its name holds.
+        root = next(folder for folder in location.parents if folder.exists())
+        names = glob.glob(str(location.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [
+            root / name for name in sorted(names) if not name.lower().endswith(formats.SIDECARS)
+        ]
+    if not matches:
+        shown = location if isinstance(location, Url) else os.path.normpath(location)
+        raise InputError(f"No file matches {shown}. Check `path`.", "path")
+    return matches
+
+
+def _describe(path: Any, choices: Choices, previous: Stored | None) -> Stored:
+    """Each format's libraries are imported only if it is met."""
+    from reefgrid.io.rasters import small_formats
+
+    if path.suffix.lower() in formats.DELIMITED + formats.WORKBOOKS and not _is_esri_ascii(path):
+        return small_formats.describe_site(path, choices)
+    for key in ("time", "site"):
+        if getattr(choices, key) is not None:
+            raise InputError(f"`{key}` applies only to a table. Leave it out for {path}.", key)
+    if (container := _container(path)) is None:
+        from reefgrid.io.rasters import gdal
+
+        return gdal.describe(path, choices)
+    from reefgrid.io.rasters import cf
+
+    with container as file:
+        if "x_range" in file and "dimension" in file:
+            return small_formats.describe_flat_grid(file, path, choices)
+        return cf.describe(file, path, choices, previous)
+
+
+def _start(path: Any) -> bytes:
+    with path.open("rb") as file:
+        return bytes(file.read(8))
+
+
+def _is_esri_ascii(path: Any) -> bool:
+    return _start(path).lower().startswith(b"ncols")
+
+
+def _container(path: Any) -> Any:
+    if _is_zarr(path):
+        from reefgrid.io.rasters.zarr_store import ZarrStore
+
+        return ZarrStore(path)
+    if _is_erddap(path):
+        from reefgrid.io.rasters.erddap import Erddap
+
+        return Erddap(path)
+    if path.suffix.lower() == ".bag" or not (start := _start(path)).startswith(_NETCDF_SIGNATURES):
+        return None
+    from reefgrid.io.rasters.containers import open_netcdf
+
+    return open_netcdf(path, start[:4])

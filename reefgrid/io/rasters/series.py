@@ -1,0 +1,155 @@
+"""One layer from one or more files: steps in time, tiles in space, or both."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import Grid
+from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.time import TimeAxis
+from reefgrid.grid.window import Window
+from reefgrid.io.rasters.stored import Stored
+from reefgrid.locations import Location
+from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
+from reefgrid.tiling.layer import Layer, Planned
+from reefgrid.tiling.plan import Plan, split_at_changes
+from reefgrid.tiling.tasks import Task
+from reefgrid_kernels.jit import Array
+
+_STATIC_PIECE_CELLS = 512 * 512
+
+
+class Place(NamedTuple):
+    """A step of a file, and where the file lies on the layer's grid."""
+
+    file: Stored
+    step: int
+    window: Window
+
+
+class FileLayer(Layer):
+    """`places` lists each step's files. Overlapping ones must agree, unless the first wins."""
+
+    is_pieced = True
+
+    def __init__(
+        self,
+        grid: Grid,
+        places: Sequence[Sequence[Place]],
+        times: TimeAxis | None,
+        meaning: Meaning,
+        first_wins: bool,
+        how: object,
+    ) -> None:
+        self._places, self._first_wins = places, first_wins
+        files = {place.file.path: place.file for step in places for place in step}
+        super().__init__(grid, times, meaning, identity=(list(map(_version, files)), how))
+        self.files = frozenset(
+            x for path, file in files.items() for x in (str(path), *file.companions)
+        )
+        self._storage = places[0][0].file.chunking.shift(
+            places[0][0].window.top, places[0][0].window.left
+        )
+        self.chunking = self._storage if times else None
+        self._windows = [
+            np.array([x.window for x in step]).T if len(step) > 1 else None for step in places
+        ]
+
+    def pieces(self, plan: Plan, window: Window) -> list[Window]:
+        if self.times is not None:
+            return list(super().pieces(plan, window))
+        cells = max(self._storage.cells, _STATIC_PIECE_CELLS)
+        return [tile & self.grid.window for tile in self._storage.tiles(window, cells, whole=True)]
+
+    def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
+        for block in self._blocks(plan, window, steps):
+            places = [self._touching(step, window) for step in block]
+            key = (f"read-{self.token}", *window, *block.tolist())
+            task = Task(_read, places, window, self._first_wins, key=key)
+            yield plan.computes(self, window, block, task)
+
+    def _touching(self, step: int, window: Window) -> Sequence[Place]:
+        if (windows := self._windows[step]) is None:
+            return self._places[step]
+        top, bottom, left, right = windows
+        near = (
+            (top < window.bottom)
+            & (bottom > window.top)
+            & (left < window.right)
+            & (right > window.left)
+        )
+        return [self._places[step][index] for index in np.flatnonzero(near).tolist()]
+
+    def _blocks(self, plan: Plan, window: Window, steps: Array) -> list[Array]:
+        depth = self._storage.steps
+        if depth == 1 or self.times is None:
+            return plan.blocks(self, window, steps)
+        # A block must end where a chunk does, or that chunk is decoded twice.
+        span = depth * max(plan.block_steps(window) // depth, 1)
+        places = (self._places[step][0] for step in steps)
+        return split_at_changes(
+            steps, np.array([hash((x.file.path, x.step // span)) for x in places])
+        )
+
+
+def _version(path: Location) -> object:
+    if isinstance(path, Path) and path.is_file():
+        return path, path.stat().st_mtime_ns, path.stat().st_size
+    return getattr(path, "folder", None) or uuid.uuid4()
+
+
+def _read(places: Sequence[Sequence[Place]], window: Window, first_wins: bool) -> Array:
+    if not any(places):
+        return blocks.empty((len(places), *window.shape))
+    out, start = allocate((len(places), *window.shape)), 0
+    while start < len(places):
+        here, stop = places[start], start + 1
+        if len(here) == 1 and here[0].window & window == window:
+            file, step, at = here[0]
+            while stop < len(places) and _is_only(places[stop], file, step + stop - start):
+                stop += 1
+            file.read(step, window.within(at), out[start:stop])
+        else:
+            _merge(here, window, first_wins, out[start])
+        start = stop
+    return blocks.mark_if_empty(out)
+
+
+def _is_only(places: Sequence[Place], file: Stored, step: int) -> bool:
+    return len(places) == 1 and places[0].file is file and places[0].step == step
+
+
+def _merge(places: Sequence[Place], window: Window, first_wins: bool, out: Array) -> None:
+    out.fill(np.nan)
+    origins = np.zeros(window.shape, np.int32)
+    # Files that are packed differently can agree only to within their rounding.
+    rounding = max((x.file.packing.resolution for x in places), default=0)
+    for index, place in enumerate(places):
+        if not (part := place.window & window).size:
+            continue
+        values, cut = np.empty((1, *part.shape), np.float32), part.within(window).slices
+        place.file.read(place.step, part.within(place.window), values)
+        is_new = np.isnan(out[cut])
+        if not first_wins and not is_new.all():
+            differs = np.abs(out[cut] - values[0]) > 1.01 * rounding + 1e-6 * np.abs(values[0])
+            if differs.any():
+                raise _disagreement(places[origins[cut][differs][0]], place)
+        np.copyto(out[cut], values[0], where=is_new)
+        origins[cut][is_new] = index
+
+
+def _disagreement(first: Place, second: Place) -> InputError:
+    stamps = second.file.stamps
+    subject = "Some cells are" if stamps is None else f"{stamps[second.step].astype('M8[D]')} is"
+    where = f"in both {first.file.path} and {second.file.path}"
+    if first.file is second.file:
+        where = f"in {first.file.path} more than once"
+    return InputError(
+        f"{subject} {where}, with different values. Remove one, or give `overlap`: first or last.",
+        about=str(second.file.path),
+    )

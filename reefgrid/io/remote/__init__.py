@@ -1,0 +1,1 @@
+"""Reading over HTTP and S3, with retries and a cache on disk."""

@@ -1,0 +1,1 @@
+"""Reading survey tables as people really save them."""

@@ -1,0 +1,130 @@
+"""Finding a table's columns, and computing with them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reefgrid.errors import InputError, abridge, suggest
+from reefgrid.expressions import Expression
+from reefgrid.io.tables.numbers import MISSING, parse_numbers
+from reefgrid.tiling.operation import is_table
+
+_DEGREES = ("", "degrees", "deg", "dd", "degreeseast", "degreesnorth", "wgs84", "dms")
+# In order of preference, in lower case and without punctuation.
+USUAL_NAMES = {
+    "longitude": [
+        *(
+            name + unit
+            for name in ("longitude", "decimallongitude", "lon", "long", "lng")
+            for unit in _DEGREES
+        ),
+        "verbatimlongitude",
+    ],
+    "latitude": [
+        *(name + unit for name in ("latitude", "decimallatitude", "lat") for unit in _DEGREES),
+        "verbatimlatitude",
+    ],
+    "x": ["x", "easting", "eastingm", "pointx"],
+    "y": ["y", "northing", "northingm", "pointy"],
+    "date": [
+        "date",
+        "eventdate",
+        "surveydate",
+        "sampledate",
+        "obsdate",
+        "datetime",
+        "timestamp",
+        "timeutc",
+        "time",
+    ],
+    "year": ["year", "dateyear", "surveyyear", "obsyear", "yr"],
+    "month": ["month", "datemonth", "surveymonth"],
+    "day": ["day", "dateday", "surveyday"],
+}
+
+
+def as_table(value: Any, argument: str) -> pd.DataFrame:
+    if not is_table(value):
+        message = f"`{argument}` must be a table (a DataFrame), not {type(value).__name__}."
+        raise InputError(f"{message} Open files with open_table().", argument)
+    return value
+
+
+def usual_column(table: pd.DataFrame, role: str, argument: str, subject: str) -> str | None:
+    """The column under the most usual name for a role."""
+    plain = {name: re.sub("[^a-z0-9]", "", str(name).lower()) for name in table.columns}
+    for usual in USUAL_NAMES[role]:
+        found = [name for name in plain if plain[name] == usual]
+        if len(found) > 1:
+            raise InputError(
+                f"{subject} has columns {abridge(found)}. Give `{argument}`.", argument
+            )
+        if found:
+            return str(found[0])
+    return None
+
+
+def require_columns(
+    table: pd.DataFrame, names: str | Sequence[str], argument: str, subject: str = "The table"
+) -> list[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in table.columns:
+            hint = suggest(name, table.columns)
+            raise InputError(f"{subject} has no column '{name}'. {hint}", argument)
+    return names
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Stripped text, empty for gaps, and without the .0 that a gap forces on whole numbers."""
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
+        column = column.astype("Int64")
+    text = column.astype(str).where(column.notna(), "").str.strip()
+    return text.mask(text.str.lower().isin(MISSING), "")
+
+
+def unreadable(text: pd.Series, wrong: pd.Series, subject: str) -> str:
+    """The start of a message about the first wrong value. Opening a file indexes rows by line."""
+    place = (
+        f"on line {wrong.idxmax()}"
+        if text.index.name == "line"
+        else f"in row {wrong.to_numpy().argmax() + 1}"
+    )
+    return f"{subject} has '{text[wrong].iloc[0]}' {place} of column '{text.name}'"
+
+
+def numeric_column(table: pd.DataFrame, name: str, argument: str) -> Any:
+    """A column as float64, with NaN for gaps."""
+    column = table[require_columns(table, name, argument)[0]]
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan)
+    text = as_text(column)
+    numbers = parse_numbers(text)
+    if (wrong := numbers.isna() & (text != "")).any():
+        raise InputError(
+            f"{unreadable(text, wrong, 'The table')}, which must hold numbers. If that marks a "
+            "gap, list it in `nodata`.",
+            argument,
+        )
+    return numbers.to_numpy(float)
+
+
+def evaluate(table: pd.DataFrame, text: str, argument: str) -> Any:
+    """An expression's value in each row. Dates take part as ISO text."""
+    expression, values = Expression(text, table.columns, argument), {}
+    for name in expression.names:
+        column = table[name]
+        if pd.api.types.is_datetime64_any_dtype(column):
+            column = column.dt.strftime("%Y-%m-%d")
+            for other in expression.texts_compared_with(name):
+                if not re.fullmatch(r"\d{4}-\d\d-\d\d", other):
+                    message = f"Compare the dates in '{name}' with one such as '2016-03-26'"
+                    raise InputError(f"{message}, not '{other}'; or use year({name}).", argument)
+        # Widened, a float32 0.1 would be above 0.1.
+        numbers = np.float32 if column.dtype == np.float32 else float
+        is_number = pd.api.types.is_numeric_dtype(column)
+        values[name] = column.to_numpy(numbers if is_number else object, na_value=np.nan)
+    return np.broadcast_to(expression.evaluate(values), len(table)).copy()

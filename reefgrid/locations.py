@@ -1,0 +1,79 @@
+"""Where an input is: a path, or an address whose credentials never show."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TypeAlias
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from reefgrid.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class Url:
+    """`secret` is the whole address. As text, a Url lacks its password and its query."""
+
+    secret: str
+
+    def __repr__(self) -> str:
+        parts = self.parts
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def parts(self) -> SplitResult:
+        if self.secret.lower().startswith("s3:"):  # A key has no query, and ? is a wildcard.
+            bucket, slash, key = self.secret[5:].partition("/")
+            return SplitResult("s3", bucket, slash + key, "", "")
+        return urlsplit(self.secret)
+
+    @property
+    def _path(self) -> PurePosixPath:
+        return PurePosixPath(unquote(self.parts.path))
+
+    @property
+    def name(self) -> str:
+        return self._path.name
+
+    @property
+    def stem(self) -> str:
+        return self._path.stem
+
+    @property
+    def suffix(self) -> str:
+        return self._path.suffix
+
+    @property
+    def bucket_and_key(self) -> tuple[str, str]:
+        return self.parts.hostname or "", self.parts.path.lstrip("/")
+
+    def __truediv__(self, name: str) -> "Url":
+        return Url(self.parts._replace(path=f"{self.parts.path.rstrip('/')}/{name}").geturl())
+
+
+Location: TypeAlias = Path | Url
+
+
+def as_location(path: "str | os.PathLike[str] | Url", folder: Path | None = None) -> Location:
+    """A relative path is taken from `folder`, or else from the working folder."""
+    if isinstance(path, Url):
+        return path
+    if isinstance(path, str) and (scheme := re.match(r"([A-Za-z]\w+)://", path)):
+        try:
+            url = Url(path)
+            if (
+                scheme[1].lower() in ("http", "https", "s3")
+                and url.parts.hostname
+                and url.parts.port != 0
+            ):
+                return url
+        except ValueError:
+            pass
+        raise InputError(
+            f"A {scheme[0]} address cannot be read as given. Use https:// or s3:// with a host, "
+            "and percent-encode any / ? # in a password.",
+            "path",
+        )
+    # Unlike Path's, this leaves a ~ that is just part of a name.
+    expanded = Path(os.path.expanduser(path))  # noqa: PTH111
+    return expanded if folder is None else folder / expanded

@@ -1,0 +1,1 @@
+"""Reshaping tables, so that a study needs no script before it."""
