@@ -4,8 +4,8 @@ import contextlib
 import io
 import re
 import uuid
-from collections.abc import Iterator
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
