@@ -3,6 +3,7 @@
 import ast
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -68,8 +69,8 @@ def _test(operator: ast.AST, *operands: Any) -> Any:
 
 
 def _date_part(dates: Any, place: slice) -> Any:
-    if not _is_text(dates):
-        raise TypeError("a number is used as a date")
+    if not _is_text(dates):  # Dates that are only years.
+        return np.where((dates >= 1000) & (dates < 10_000) & (place.start == 0), dates, np.nan)
     parts = (str(date)[place] for date in np.ravel(dates))
     return np.array([float(part) if part.isdigit() else np.nan for part in parts])
 
@@ -112,11 +113,22 @@ def _is_test(node: ast.AST) -> bool:
 
 
 class Expression:
-    """A checked expression over `available` names. Nodata in an operand gives nodata."""
+    """A checked expression over `available` names. Nodata in an operand gives nodata.
 
-    def __init__(self, text: str, available: Iterable[str], argument: str = "expression") -> None:
-        self.text, self._argument = text, argument
+    If it `settles_gaps`, as SQL does, `true or nodata` is true and `false and nodata` is false.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        available: Iterable[str],
+        argument: str = "expression",
+        settles_gaps: bool = False,
+    ) -> None:
+        self.text, self._argument, self._settles_gaps = text, argument, settles_gaps
         self._available = list(available)
+        # The parser turns the µ of a name into a Greek letter.
+        self._spellings = {unicodedata.normalize("NFKC", str(x)): x for x in self._available}
         self._quoted: dict[str, str] = {}
         self.names: list[str] = []
         if len(text) > MAX_LENGTH:
@@ -142,7 +154,11 @@ class Expression:
         involved = [
             side for x in sides if any(getattr(y, "id", None) == name for y in x) for side in x
         ]
-        return [str(side.value) for side in involved if isinstance(side, ast.Constant)]
+        return [
+            str(side.value)
+            for side in involved
+            if isinstance(side, ast.Constant) and isinstance(side.value, str)
+        ]
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The result, with NaN wherever it is not finite."""
@@ -173,7 +189,7 @@ class Expression:
             case ast.Constant(value=int() | float() as number) if number < 1e308:
                 pass
             case ast.Name():
-                node.id = self._quoted.get(node.id, node.id)
+                node.id = self._quoted.get(node.id) or self._spellings.get(node.id, node.id)
                 if node.id in self._available:
                     self.names += [node.id] if node.id not in self.names else []
                 elif node.id not in _CONSTANTS:
@@ -207,6 +223,16 @@ class Expression:
         for operand in operands:
             self._check(operand, depth + 1)
 
+    def _logic(self, operator: ast.AST, *operands: Any) -> Any:
+        result = _test(operator, *operands)
+        if self._settles_gaps and len(operands) == 2:
+            decisive = isinstance(operator, ast.Or | ast.BitOr)
+            for operand in operands:
+                result = np.where(
+                    ~np.asarray(_missing(operand)) & ((operand != 0) == decisive), decisive, result
+                )
+        return result
+
     def _evaluate(self, node: Any, values: Mapping[str, Any]) -> Any:
         def each(nodes: Iterable[ast.expr]) -> list[Any]:
             return [self._evaluate(operand, values) for operand in nodes]
@@ -221,7 +247,9 @@ class Expression:
             case ast.Call():
                 result = _FUNCTIONS[node.func.id][1](*each(node.args))  # type: ignore[attr-defined]
             case ast.BoolOp():
-                result = functools.reduce(functools.partial(_test, node.op), each(node.values))
+                result = functools.reduce(
+                    functools.partial(self._logic, node.op), each(node.values)
+                )
             case ast.Compare():
                 terms = each([node.left, *node.comparators])
                 result = functools.reduce(np.multiply, map(_test, node.ops, terms, terms[1:]))
@@ -229,7 +257,7 @@ class Expression:
                 unary = isinstance(node, ast.UnaryOp)
                 operands = each([node.operand] if unary else [node.left, node.right])
                 if type(node.op) in _TESTS:
-                    result = _test(node.op, *operands)
+                    result = self._logic(node.op, *operands)
                 else:
                     result = _ARITHMETIC[type(node.op)](*operands)
         # A Python float takes its operand's precision, so a float32 0.1 is not above 0.1.

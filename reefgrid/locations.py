@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from reefgrid.errors import InputError
 
@@ -47,6 +47,10 @@ class Url:
     def bucket_and_key(self) -> tuple[str, str]:
         return self.parts.hostname or "", self.parts.path.lstrip("/")
 
+    def beside(self, name: str) -> "Url":
+        folder, is_s3 = self.parts.path.rpartition("/")[0], self.parts.scheme == "s3"
+        return Url(self.parts._replace(path=f"{folder}/{name if is_s3 else quote(name)}").geturl())
+
     def __truediv__(self, name: str) -> "Url":
         return Url(self.parts._replace(path=f"{self.parts.path.rstrip('/')}/{name}").geturl())
 
@@ -58,9 +62,11 @@ def as_location(path: "str | os.PathLike[str] | Url", folder: Path | None = None
     """A relative path is taken from `folder`, or else from the working folder."""
     if isinstance(path, Url):
         return path
-    if isinstance(path, str) and (scheme := re.match(r"([A-Za-z]\w+)://", path)):
+    # GDAL's users write addresses with its prefixes.
+    text = re.sub("^/vsis3/", "s3://", os.fspath(path).strip().removeprefix("/vsicurl/"))
+    if scheme := re.match(r"([A-Za-z]\w+):(//|(?<=http:)|(?<=https:))", text):
         try:
-            url = Url(path)
+            url = Url(text)
             if (
                 scheme[1].lower() in ("http", "https", "s3")
                 and url.parts.hostname
@@ -70,7 +76,7 @@ def as_location(path: "str | os.PathLike[str] | Url", folder: Path | None = None
         except ValueError:
             pass
         raise InputError(
-            f"A {scheme[0]} address cannot be read as given. Use https:// or s3:// with a host, "
+            f"This {scheme[1]} address cannot be read as given. Use https:// or s3:// and a host, "
             "and percent-encode any / ? # in a password.",
             "path",
         )

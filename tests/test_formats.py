@@ -12,7 +12,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reefgrid as rg
-from synthetic import UTM, degrees, lat_lon, points, raster, sea, seabed, streamed, tiles_of
+from synthetic import (
+    UTM,
+    degrees,
+    lat_lon,
+    points,
+    raster,
+    read_cog,
+    sea,
+    seabed,
+    streamed,
+    tiles_of,
+)
 
 nan = np.nan
 
@@ -255,3 +266,120 @@ def test_depths_in_kilometres_on_axes_in_kilometres():
     model.rio.write_crs(UTM).to_dataset(name="h").to_netcdf("a.nc")
     for operation in (rg.slope, rg.aspect):
         assert_allclose(operation(rg.open_raster("a.nc")), operation(surface), atol=0.01)
+
+
+def save_tiles(*tiles):
+    """Each is (value, crs, attributes), and lies east of the one before."""
+    for index, (value, crs, attrs) in enumerate(tiles):
+        tile = raster(np.full((2, 2), float(value)), crs, west=500_000 + 20 * index, **attrs)
+        tile.rio.to_raster(f"{index}.tif")
+    return "*.tif"
+
+
+@pytest.mark.parametrize(
+    ("tiles", "options"),
+    [
+        ([(-10, f"{UTM}+5714", {}), (10, f"{UTM}+5715", {})], {}),
+        ([(-10, UTM, {}), (10, UTM, {"positive": "down"})], {"positive": "up"}),
+        (
+            [(-10 / 0.3048, UTM, {"units": "ft"}), (-10, UTM, {"units": "m"}), (-10, UTM, {})],
+            {"units": "m"},
+        ),
+    ],
+)
+def test_tiles_are_brought_to_one_sign_and_unit(tiles, options):
+    assert_allclose(rg.open_raster(save_tiles(*tiles), **options), -10, rtol=1e-6)
+    for key in options:
+        with pytest.raises(rg.InputError, match=f"Give `{key}`"):
+            rg.open_raster("*.tif")
+
+
+def test_what_is_a_mosaic_and_what_is_a_series():
+    surveyed = [(1, UTM, {"long_name": f"Depth, surveyed 2019-05-0{day}"}) for day in (1, 2)]
+    assert rg.open_raster(save_tiles(*surveyed)).shape == (2, 4)
+    raster(np.ones((3, 3))).rio.to_raster("sst_20160101.tiff")
+    raster(np.ones((3, 4))).rio.to_raster("sst_20160102.tiff")
+    assert rg.open_raster("sst_*").shape == (2, 3, 4)
+    raster([[nan, 2], [2, 2]]).rio.to_raster("lidar.tif")
+    assert_array_equal(rg.open_raster(["lidar.tif", "0.tif"], overlap="first"), [[1, 2], [2, 2]])
+    raster(np.ones((2, 2, 2)), long_name=("20160101_sst", "20160102_sst")).rio.to_raster(
+        "bands.tif"
+    )
+    assert rg.open_raster("bands.tif").time[1] == np.datetime64("2016-01-02")
+
+
+@pytest.mark.parametrize(
+    ("wests", "bounds"),
+    [([90, -180, -90, 0], (-180, 180)), ([-180, 90], (90, 270)), ([210, 30, 120], (30, 300))],
+)
+def test_a_mosaics_longitudes_do_not_depend_on_its_order(wests, bounds):
+    for index, west in enumerate(wests):
+        degrees(np.ones((2, 3)), west=west, north=30, dx=30).rio.to_raster(f"{index}.tif")
+    assert rg.open_raster("*.tif").rio.bounds()[::2] == bounds
+
+
+def save_times(name, times, units="days since 2016-01-01", variable="sst", **attrs):
+    dataset = lat_lon(degrees(sea(len(times), (2, 2))), variable)
+    dataset.assign_coords(time=("time", times, {"units": units, **attrs})).to_netcdf(name)
+    return name
+
+
+@pytest.mark.parametrize(
+    ("units", "calendar", "first"),
+    [
+        ("days since 2016-01-01 00:00:00 +10", "standard", "2016-01-01"),
+        ("days since 2016-01-01", "gregorian_proleptic", "2016-01-01"),
+        ("days since 2299-01-01", "noleap", "2299-01-01"),
+        ("days since 0001-01-01", "noleap", "0001-01-01"),
+    ],
+)
+def test_time_zones_and_far_years(units, calendar, first):
+    opened = rg.open_raster(save_times("a.nc", [0, 1], units, calendar=calendar))
+    assert str(rg.hotspot(opened, 29).time.to_numpy()[0])[:10] == first
+
+
+def test_files_that_do_not_belong_together_are_refused():
+    lat_lon(degrees(sea(1, (2, 2)))).expand_dims(depth=[0.5]).to_netcdf("surface.nc")
+    monthly = xr.load_dataset(save_times("month.nc", [15], bounds="b"), decode_times=False)
+    monthly.assign(b=(("time", "side"), [[0, 31]])).to_netcdf("month.nc")
+    xr.merge([lat_lon(degrees(sea(1, (2, 2))), x) for x in ("sst_anomaly", "num_obs")]).to_netcdf(
+        "two.nc"
+    )
+    for options, message in [
+        ({"path": "surface.nc", "level": 30}, r"Give `level`: 0\.5"),
+        (
+            {"path": [save_times("a.nc", [0]), save_times("b.nc", [1], variable="hotspot")]},
+            "'hotspot'",
+        ),
+        ({"path": ["month.nc", save_times("days.nc", [31, 32])]}, "shorter steps"),
+        ({"path": save_times("cut.nc", [0, 9.97e36])}, "never written"),
+        ({"path": save_times("hours.nc", [0, 0.5])}, "several times of day"),
+        ({"path": "two.nc"}, "Give `variable`"),
+    ]:
+        with pytest.raises(rg.InputError, match=message):
+            rg.open_raster(**options)
+    assert rg.open_raster(["a.nc", save_times("noon.nc", [0.5])]).compute().shape == (1, 2, 2)
+
+
+def test_differently_packed_files_are_saved_as_their_values():
+    for day, (scale, offset) in enumerate([(0.0001, 28), (0.01, 0)]):
+        packing = {"dtype": "int16", "scale_factor": scale, "add_offset": offset, "_FillValue": -1}
+        sst = degrees(np.full((1, 2, 2), 28.0 + 5 * day), start=f"2020-01-0{day + 1}")
+        lat_lon(sst).to_netcdf(f"{day}.nc", encoding={"sst": packing})
+    rg.write({"sst.tif": rg.open_raster("*.nc")})
+    assert read_cog("sst.tif")[:, 0, 0].tolist() == [28, 33]
+
+
+def test_groups_valid_ranges_in_zarr_and_true_coordinates_over_nominal_ones():
+    dataset = lat_lon(degrees([[-999.0, 28]] * 2, valid_min=-2.0))
+    dataset.to_netcdf("a.nc", group="ocean")
+    dataset.to_zarr("a.zarr", consolidated=False)
+    for name in ("a.nc", "a.zarr"):
+        assert_array_equal(rg.open_raster(name)[0], [nan, 28])
+    nominal = {
+        "x": ("x", np.arange(50.0), {"units": "degreeE"}),
+        "y": ("y", np.arange(40.0), {"units": "degrees_N"}),
+    }
+    assert rg.sample(points([-179], [-19]), [warped_model().assign_coords(nominal)]).tos[
+        0
+    ] == pytest.approx(25.3, abs=1e-3)

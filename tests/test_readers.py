@@ -184,7 +184,7 @@ def test_bad_files_are_named():
     for options, message in [
         ({"path": "tow.nc"}, "Did you mean 'two.nc'"),
         ({"path": "*.cdf"}, "No file matches"),
-        ({"path": "two.nc"}, "Give `variable`. Choose from: sst, dhw"),
+        ({"path": "two.nc"}, "Give `variable`. Choose from: dhw, sst"),
         ({"path": "two.nc", "variable": "SST"}, "Did you mean 'sst'"),
         ({"path": "cut.nc"}, "Cannot read .*cut.nc"),
         ({"path": "cut.tif", "band": 2}, "Cannot read .*cut.tif"),

@@ -96,7 +96,8 @@ def test_a_file_that_changes_while_it_is_read_is_refused(server, name):
 def test_patterns_and_folders_on_s3(server):
     sst = degrees(sea(3, (4, 4)))
     save_daily(sst, Path("site/reefs/sst"))
-    for path in ("s3://reefs/sst/2020-01-0?.nc", "s3://reefs/sst/"):
+    save_daily(sst + 1, Path("site/reefs/sst/old"))
+    for path in ("s3://reefs/sst/*-0?.nc", "s3://reefs/sst/", "/vsis3/reefs/sst/*"):
         assert_allclose(rg.open_raster(path) - 273.15, sst, atol=1e-4)
 
 
@@ -212,8 +213,25 @@ def test_erddaps_recent_days_are_fetched_again_and_a_moved_axis_is_refused(serve
         opened.compute()
 
 
-@pytest.mark.parametrize("path", ["ftp://me:hunter2@host/z.tif", "https://me:hun/ter2@host/z.tif"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "ftp://me:hunter2@host/z.tif",
+        "https://me:hun/ter2@host/z.tif",
+        " http:/me:hunter2@host/z.tif",
+    ],
+)
 def test_an_address_that_cannot_be_read_is_refused_unseen(path):
     with pytest.raises(rg.InputError, match="cannot be read as given") as caught:
         rg.open_raster(path)
     assert "ter2" not in str(caught.value)
+
+
+def test_a_remote_geotiff_keeps_its_sidecar_and_a_refused_range_is_no_obstacle(server):
+    raster(np.array([[2800, -999]] * 2, "int16")).rio.to_raster("site/z.tif")
+    band = "<NoDataValue>-999</NoDataValue><Offset>0</Offset><Scale>0.01</Scale>"
+    Path("site/z.tif.aux.xml").write_text(
+        f'<PAMDataset><PAMRasterBand band="1">{band}</PAMRasterBand></PAMDataset>'
+    )
+    for server.faults in ([], [416]):
+        assert_array_equal(rg.open_raster(f"/vsicurl/{server.address}/z.tif")[0], [28, np.nan])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,7 @@ def test_derived_columns_build_on_one_another(surveys):
     result = rg.derive(surveys, columns=columns)
     assert_array_equal(result[["share", "m"]].T, [[0.1, 0.3, nan, 0.05], [3, 4, 5, nan]])
     assert result.state.fillna("gap").tolist() == ["low", "high", "gap", "low"]
-    assert "share" not in surveys and result.attrs == surveys.attrs
+    assert "share" not in surveys and result.attrs["files"] == ["surveys.csv"]
 
 
 def test_join(surveys, caplog):
@@ -48,8 +50,7 @@ def test_join(surveys, caplog):
     assert len(rg.join(surveys, zones, by=["site"], how="inner")) == 2
     with pytest.raises(rg.InputError, match="several rows for a"):
         rg.join(zones, surveys, by="site")
-    with pytest.raises(rg.InputError, match="Both tables have a column 'cover'"):
-        rg.join(surveys, zones.assign(cover=1), by="site")
+    assert rg.join(surveys, zones.assign(cover=1), by="site").cover_right[0] == 1
 
 
 def test_a_join_brings_places_and_matches_numbers_with_text():
@@ -86,6 +87,26 @@ def test_summarise(surveys):
     )
     assert (result["last"][0].year, result.geometry.x[0], result.geometry.y[0]) == (2017, 180, 2)
     assert rg.summarise(surveys, columns={"sites": "distinct(site)"}).sites.tolist() == [2]
-    for text, message in (("avg(cover)", "must be a statistic"), ("mean(site)", "needs numbers")):
+    for text, message in (
+        ("avg(cover)", "must be a statistic"),
+        ("mean(site)", "must hold numbers"),
+    ):
         with pytest.raises(rg.InputError, match=message):
             rg.summarise(surveys, columns={"x": text})
+
+
+def test_points_follow_their_derived_coordinates():
+    Path("t.csv").write_text("lat,lon,a\n14.5,145,1\n")
+    result = rg.derive(rg.open_table("t.csv"), columns={"lat": "-lat", "b": "a"}, drop=["a"])
+    assert (result.geometry.y[0], list(result.columns)) == (-14.5, ["lat", "lon", "b", "geometry"])
+
+
+def test_concat_refuses_different_units():
+    for name, depth in (("a.csv", "30 ft"), ("b.csv", "10 m")):
+        Path(name).write_text(f"depth\n{depth}\n")
+    feet, metres = rg.open_table("a.csv"), rg.open_table("b.csv")
+    with pytest.raises(rg.InputError, match="'depth' in ft, m"):
+        rg.concat([feet, metres])
+    assert_allclose(
+        rg.concat([rg.derive(feet, columns={"depth": "depth * 0.3048"}), metres]).depth, [9.144, 10]
+    )

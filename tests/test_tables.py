@@ -91,10 +91,14 @@ def test_options():
         (CLEAN, {"crs": "EPSG:32755"}, "Give `x`"),
         (CLEAN, {"where": "Date >= '1/2/2016'"}, "such as '2016-03-26'"),
         (CLEAN, {"where": "cover"}, "must be a test"),
+        ("a;b\n1.234;0,5\n", {}, "Give `decimal`"),
+        ("a;b\n1,250;-14.6712\n", {}, "Give `decimal`"),
+        ("date\n2016.1\n2016.10\n", {}, "does not read as a date"),
+        ("a\n5\n<1\n", {"where": "a > 2"}, "'<1' on line 3 of column 'a'"),
         ("a,a\n1,2\n", {}, "more than one column 'a'"),
         ("", {}, "is empty"),
         (CLEAN, {"x": "Longitud"}, "Did you mean 'Longitude'"),
-        (CLEAN, {"where": "region > 3"}, "uses text as a number"),
+        (CLEAN, {"where": "region > 3"}, "must hold numbers"),
     ],
 )
 def test_bad_tables_are_refused(text, options, message):
@@ -132,9 +136,23 @@ def test_a_geopackage_with_several_layers_needs_one_named():
     [
         ('a,b\n"6,883.25",1\n"1,200",2\n', {}, [6883.25, 1200]),
         ("a;b\n6.883,25;1\n6\xa0883;2\n", {}, [6883.25, 6883]),
-        ("a\tb\n1,234\t0.5\n", {}, [1234]),
+        ('a,b\n"1,234",0.5\n', {}, [1234]),
+        ('a,b\n28.125,"1,2"\n', {}, [28.125]),
+        ('b,a\n28.125,"1,2"\n', {}, ["1,2"]),
+        ('b,a\n1, "x, y"\n', {}, ["x, y"]),
+        ("site,a\nHeron,<0.05\nLizard,0.12\n", {}, ["<0.05", "0.12"]),
+        ("a,zone,depth\n\nA,North,\nB,South,3\n", {}, ["A", "B"]),
+        (",a,cover\nx,A,nd\ny,B,3\n", {}, ["A", "B"]),
+        ("Coral cover,AIMS,,\n,,,\na,2015,2016,2017\nA,1,2,3\nB,3,4,5\n", {}, ["A", "B"]),
+        ("Observer:,Jo,Boat:,K\nDate:,2016-03-01,Vis:,10\n\na,b,c,d\n1,2,3,4\n", {}, [1]),
+        ("Site,Lizard\n\nb,a\n1,2\n", {}, [2]),
+        ("a,b,c\nA,1,2\nNorth Point,,\n", {}, ["A", "North Point"]),
+        ("a,site,cover\nGood,A,1\nAverage,C,3\n", {}, ["Good", "Average"]),
+        ("a,cover\nN,1\nSE,3\n", {}, ["N", "SE"]),
+        ("a,b,c\nA,1,2\nB,3,4\nMean,2,3\nSD,1.4,1.4\nTotal (n=2),4,6\n", {}, ["A", "B"]),
+        ("a,b,c\nA,1,2\nB,3,4\n,4,6\n", {}, ["A", "B"]),
         ("a;b\n1,234;0,5\n", {}, [1.234]),
-        ("a;b\n1.234;0,5\n", {}, [1234]),
+        ("a;b\n1.234;0,5\n", {"decimal": ","}, [1234]),
         ("a;b\n1.234;5\n", {}, [1.234]),
         ("a;b\n1,234;5\n", {"decimal": ","}, [1.234]),
         ("a;depth, m;cover, %\n3;1,5;2,5\n", {}, [3]),
@@ -250,3 +268,65 @@ def test_vector_dates_keep_their_own_day_and_swapped_shapes_are_refused():
     assert rg.open_table(save([145, -14])).date.dt.day.tolist() == [1, 2]
     with pytest.raises(rg.InputError, match="look swapped"):
         rg.open_table(save([-14, 145]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lat_deg,lat_min,lon_deg,lon_min\n-14,30,-81,15\n",
+        "lat,lon\n°S,degrees_west\n14.5,81.25\n",
+        "Latitude (°S),Longitude (°W)\n14.5,81.25\n",
+        "lat,lat_hem,lon,EW\n14.5,S,81.25,W\n",
+        "Latitude (decimal degrees),Longitude (decimal degrees)\n14.5s,81˚15'W\n",
+    ],
+)
+def test_minutes_and_hemispheres_that_stand_apart(text):
+    assert opened(text).geometry[0] == shapely.Point(-81.25, -14.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (
+            "eventDate\n2016-03-01/2016-03-05\n2016-03-01T10:00/2016-05-05T10:00\n",
+            {},
+            ["2016-03", "2016"],
+        ),
+        ("Year,Month,Date\n2016,3,4\n2016,,4\n", {}, ["2016-03-04", "2016"]),
+        (
+            "date\n03/04/2016\n2016-03-04\n",
+            {"date_format": "%d/%m/%Y"},
+            ["2016-04-03", "2016-03-04"],
+        ),
+    ],
+)
+def test_intervals_gaps_and_mixed_dates(text, options, expected):
+    table = opened(text, **options)
+    assert table[table.attrs["time"]].astype(str).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "isnodata(a) or a > 30",
+        "month == 3 and seen == 1",
+        "NO3_µM > 1 or notes == 'bad'",
+        "site == 'NA'",
+    ],
+)
+def test_where_on_columns_as_people_type_them(where):
+    table = opened("site,a,month,seen,NO3_µM,notes\nNA,,03,TRUE,2,\n2,5,04,FALSE,0,\n", where=where)
+    assert table.site.tolist() == ["NA"]
+
+
+def test_a_merged_cell_holds_for_all_its_rows():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 1, ["sst", 28.125, 29.25])
+        sheet.write_column(0, 2, ["transects", "1,2", "2,3"])
+        sheet.write(0, 0, "site")
+        sheet.merge_range(1, 0, 2, 0, "A")
+    assert rg.open_table("t.xlsx").to_numpy().tolist() == [
+        ["A", 28.125, "1,2"],
+        ["A", 29.25, "2,3"],
+    ]

@@ -92,6 +92,13 @@ def test_kelvin_and_celsius_mix(units):
     assert (rg.hotspot(kelvin, 31.25) == -0.25).all()
 
 
+@pytest.mark.parametrize(
+    "units", ["°C", "℃", "deg C", "degrees_Celsius", "degrees Celcius", "Celsius degree"]
+)
+def test_celsius_in_any_spelling(units):
+    assert (rg.hotspot(series([31], units=units), 29) == 2).all()
+
+
 def test_the_threshold_may_be_a_raster():
     result = rg.dhw(series([30.5] * 84), 29, threshold=degrees([[1, 2], [1.5, np.nan]]))
     assert_array_equal(result[0], [[18, 0], [18, np.nan]])

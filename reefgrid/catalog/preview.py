@@ -85,9 +85,20 @@ def _describe_source(source: Any) -> list[str]:
 
 
 def _describe_table(table: Any) -> list[str]:
-    lines = [f"{len(table)} rows; columns {abridge(table.columns, most=12)}"]
+    shapes = getattr(table, "active_geometry_name", None)
+    texts = [name for name in table.select_dtypes(["object", "string"]) if name != shapes]
+    units = table.attrs["units"]
+    numbers = [
+        f"{x} ({units[x]})" if x in units else x for x in table.select_dtypes(["number", "bool"])
+    ]
+    lines = [f"{len(table)} rows"]
+    lines += [
+        f"{kind}: {abridge(x, most=12)}" for kind, x in (("numbers", numbers), ("text", texts)) if x
+    ]
     if hasattr(table, "geom_type") and table.geometry.notna().any():
         kinds, unplaced = abridge(table.geom_type.dropna().unique()), table.geometry.isna().sum()
+        if columns := table.attrs.get("coordinates"):
+            kinds = "x '{}' and y '{}',".format(*columns)
         box = ", ".join(f"{edge:.7g}" for edge in table.total_bounds)
         lines.append(
             f"places: {kinds} within ({box}) in {table.crs.name}; {unplaced} rows have none"

@@ -1,6 +1,7 @@
 """Finding the space and time axes of an array, and fitting a grid to their coordinates."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,16 +19,8 @@ logger = logging.getLogger(__name__)
 _LONE_CELL_DEGREES = 0.05
 
 _NAMES = {
-    "longitude": {
-        "lon",
-        "long",
-        "longitude",
-        "degrees_east",
-        "degree_east",
-        "degrees_e",
-        "nav_lon",
-    },
-    "latitude": {"lat", "latitude", "degrees_north", "degree_north", "degrees_n", "nav_lat"},
+    "longitude": {"lon", "long", "longitude", "degrees_e", "nav_lon"},
+    "latitude": {"lat", "latitude", "degrees_n", "nav_lat"},
     "x": {"x", "easting", "projection_x_coordinate"},
     "y": {"y", "northing", "projection_y_coordinate"},
     "time": {"t", "time", "date"},
@@ -36,11 +29,11 @@ _NAMES = {
 
 def axis_kind(name: object, attrs: Mapping[str, Any]) -> str | None:
     """One of longitude, latitude, x, y and time, going by an axis's name and CF attributes."""
-    labels = [
-        name,
-        *(attrs.get(key, "") for key in ("units", "standard_name", "long_name", "axis")),
-    ]
-    clues = {str(label).lower() for label in labels}
+    labels = [attrs.get(key, "") for key in ("units", "standard_name", "long_name", "axis")]
+    clues = {
+        re.sub(r"^degrees?_?([en])(ast|orth)?$", r"degrees_\1", str(label).lower())
+        for label in (str(name).rpartition("/")[2], *labels)
+    }
     if " since " in str(attrs.get("units", "")):
         return "time"
     # The units of a rotated pole's axes are plain degrees, and they are no place on Earth.
@@ -70,7 +63,7 @@ class Coordinate(NamedTuple):
 def find_axes(
     dimensions: Sequence[Any], coordinates: Mapping[Any, Coordinate], has_crs: bool, subject: str
 ) -> Axes:
-    """Prefer a dimension's own coordinate, then another along it, then a curvilinear pair."""
+    """A dimension's own coordinate is preferred to another that runs along it."""
     usable = {name: x for name, x in coordinates.items() if set(x.dimensions) <= set(dimensions)}
 
     def named(kind: str, rank: int) -> Any:
@@ -83,10 +76,12 @@ def find_axes(
 
     clock = named("time", 1)
     time = None if clock is None else usable[clock].dimensions[0]
-    # Beside longitudes and latitudes for every cell, x and y with no CRS are only cell numbers.
+    # Beside longitudes and latitudes for every cell, axes with no CRS are only nominal.
     planar, curvilinear = ("x", "y", 1), ("longitude", "latitude", 2)
-    later = (planar, curvilinear) if has_crs else (curvilinear, planar)
-    for x_kind, y_kind, rank in (("longitude", "latitude", 1), *later):
+    regular = ("longitude", "latitude", 1)
+    for x_kind, y_kind, rank in (
+        (regular, planar, curvilinear) if has_crs else (curvilinear, regular, planar)
+    ):
         x_name, y_name = named(x_kind, rank), named(y_kind, rank)
         if x_name is not None and y_name is not None:
             y, x = usable[y_name].dimensions[0], usable[x_name].dimensions[-1]
@@ -125,6 +120,8 @@ def fit_grid(
     """The regular grid with these cell centres. `cell_size` serves axes that have one cell."""
     if not (x.size and y.size):
         raise InputError(f"{subject} has no cells. Check the direction of any slice taken of it.")
+    if x.ndim == 2 and (x == x[:1]).all() and (y == y[:, :1]).all():
+        x, y = x[0], y[:, 0]
     if x.ndim == 2:
         return Orientation(Grid.curvilinear(x, y), flip_rows=False, flip_columns=False)
     geographic = parse_crs(wkt).is_geographic
@@ -135,7 +132,7 @@ def fit_grid(
         if not (geographic and _varies_smoothly(x) and _varies_smoothly(y)):
             raise
         longitudes, latitudes = np.meshgrid(x, y)
-        return fit_grid(longitudes, latitudes, wkt, subject)
+        return Orientation(Grid.curvilinear(longitudes, latitudes), False, False)
     if cell_size is None:
         known = abs(dx or dy)
         if not known and not geographic:

@@ -40,6 +40,11 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
 
 
+@functools.lru_cache(maxsize=64)
+def _vertical_direction(wkt: str) -> str | None:
+    return next((axis.direction for axis in parse_crs(wkt).axis_info[2:]), None)
+
+
 def reproject(x: Array, y: Array, source: str, target: str) -> tuple[Array, Array]:
     """Coordinates in another CRS, NaN where there are none."""
     if same_crs(source, target):
@@ -87,6 +92,11 @@ class Grid:
     @functools.cached_property
     def is_geographic(self) -> bool:
         return bool(self.crs.is_geographic)
+
+    @property
+    def positive(self) -> str | None:
+        """Which way the vertical CRS counts, if there is one."""
+        return _vertical_direction(self.wkt)
 
     @property
     def wraps(self) -> bool:

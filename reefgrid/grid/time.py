@@ -144,14 +144,16 @@ class TimeAxis:
         return np.where((steps >= 0) & (days < self.ends[steps]), steps, -1)
 
 
-def order_steps(stamps: Array, subject: str) -> list[Array]:
+def order_steps(stamps: Array) -> list[Array]:
     """For each day in order, the indices of its stamps. More than one means a repeat."""
-    order = np.argsort(stamps, kind="stable")
-    days = stamps[order].astype("M8[D]")
-    repeated = days[1:] == days[:-1]
-    if (clash := repeated & (stamps[order][1:] != stamps[order][:-1])).any():
-        raise InputError(
-            f"{subject} has several times of day on {days[1:][clash][0]}. Use one product, with "
-            "at most one step a day: average any sub-daily data to daily first."
-        )
-    return np.split(order, np.flatnonzero(~repeated) + 1)
+    days = stamps.astype("M8[D]")
+    order = np.argsort(days, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(days[order]).astype(int)) + 1)
+
+
+def require_one_a_day(stamps: Array, subject: str) -> None:
+    if stamps.size > 1:
+        days, counts = np.unique(np.unique(stamps).astype("M8[D]"), return_counts=True)
+        if counts.max() > 1:
+            message = f"{subject} has several times of day on {days[counts.argmax()]}."
+            raise InputError(f"{message} Average it to one step a day first.")

@@ -7,7 +7,7 @@ from reefgrid.errors import InputError
 CELSIUS, KELVIN = "degC", "K"
 
 _TEMPERATURES = {"c": CELSIUS, "celsius": CELSIUS, "centigrade": CELSIUS, "k": KELVIN}
-_TEMPERATURES |= {"kelvin": KELVIN, "kelvins": KELVIN}
+_TEMPERATURES |= {"celcius": CELSIUS, "℃": CELSIUS, "kelvin": KELVIN, "kelvins": KELVIN}
 _METRES = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], 1000.0),
@@ -27,7 +27,7 @@ def _letters(units: str) -> str:
 
 def temperature_scale(units: str | None) -> str | None:
     """CELSIUS or KELVIN for any usual spelling of either, otherwise None."""
-    return _TEMPERATURES.get(re.sub(r"^deg(rees?)?", "", _letters(units or "")))
+    return _TEMPERATURES.get(re.sub(r"^deg(rees?)?|deg(rees?)?$", "", _letters(units or "")))
 
 
 def metres_per(units: str | None) -> float | None:

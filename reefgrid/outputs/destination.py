@@ -97,6 +97,10 @@ def _destination(
 ) -> Destination:
     if isinstance(file := as_location(path), Url):
         raise InputError(f"Outputs must be local files, not {file}.", "path")
+    if file.suffix.lower() not in (known := [x for each in EXTENSIONS.values() for x in each]):
+        raise InputError(
+            f"Cannot write '{file.name}'. End the name with {', '.join(known)}.", "path"
+        )
     if found := re.search(r"\{(?!time\})\w*\}", file.name):
         raise InputError(f"Of {{...}}, a file's name can hold only {TIME}, not {found[0]}.", "path")
     return Destination(file, dtype, nodata, scale, overviews)

@@ -117,6 +117,8 @@ def _as_points(points: Any) -> gpd.GeoDataFrame:
     if not isinstance(points, gpd.GeoDataFrame) or points.crs is None:
         message = "The points have no coordinates or no CRS."
         raise InputError(f"{message} Give `x`, `y` and `crs` when opening the table.", "points")
+    if (is_single := points.geom_type.eq("MultiPoint") & points.count_geometries().eq(1)).any():
+        points = points.set_geometry(points.geometry.mask(is_single, points.representative_point()))
     if others := set(points.geom_type.dropna()) - {"Point"}:
         raise InputError(f"`points` holds {min(others)} shapes. Use one point a row.", "points")
     return points

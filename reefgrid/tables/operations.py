@@ -9,8 +9,10 @@ import geopandas as gpd
 import pandas as pd
 
 from reefgrid.errors import InputError, abridge, suggest
-from reefgrid.io.tables.columns import as_table, as_text, evaluate, require_columns
+from reefgrid.grid.units import same_units
+from reefgrid.io.tables.columns import as_table, as_text, evaluate, numeric_column, require_columns
 from reefgrid.io.tables.opening import rows_where
+from reefgrid.io.tables.places import with_points
 from reefgrid.tiling.operation import Table, operation
 
 logger = logging.getLogger(__name__)
@@ -35,21 +37,30 @@ def subset(table: Table, *, where: str) -> Table:
 
 
 @operation
-def derive(table: Table, *, columns: Mapping[str, str]) -> Table:
-    """Add or replace columns. Each may use those before it.
+def derive(
+    table: Table, *, columns: Mapping[str, str] | None = None, drop: Sequence[str] = ()
+) -> Table:
+    """Add, replace or drop columns. Points follow any change to their coordinate columns.
 
     Parameters
     ----------
     table
         Any table.
     columns
-        Names mapped to expressions, such as `{celsius: kelvin - 273.15}`.
+        Names mapped to expressions, such as `{celsius: kelvin - 273.15}`. Each may use those
+        before it.
+    drop
+        Columns to leave out afterwards.
     """
-    result = as_table(table, "table").copy()
+    result, columns = as_table(table, "table").copy(), columns or {}
     for name, expression in columns.items():
         result[name] = evaluate(result, str(expression), "columns")
-        result.attrs.get("sampled", {}).pop(name, None)
-    return result
+        for known in ("sampled", "units"):
+            result.attrs.get(known, {}).pop(name, None)
+    x, y = result.attrs.get("coordinates") or (None, None)
+    if {x, y} & columns.keys():
+        result = with_points(result, x, y, result.crs, "The table")
+    return _made_from(result.drop(columns=require_columns(result, drop, "drop")), [result])
 
 
 @operation
@@ -76,10 +87,11 @@ def join(
     require_columns(right, keys, "by", "`right`")
     if isinstance(left, gpd.GeoDataFrame) and isinstance(right, gpd.GeoDataFrame):
         right = right.drop(columns=right.geometry.name)
-    for name in set(left.columns) & set(right.columns) - set(keys):
-        raise InputError(
-            f"Both tables have a column '{name}'. Add it to `by`, or rename one.", "by"
+    if shared := [name for name in right.columns if name in left.columns and name not in keys]:
+        logger.warning(
+            "Both tables have %s: those of `right` gain the ending _right.", abridge(shared)
         )
+        right = right.rename(columns={name: f"{name}_right" for name in shared})
     sought, lookup = left[keys].copy(), right.dropna(subset=keys).copy()
     for key in keys:
         # One table's 7 is the other's "7", if that one also has a "7b".
@@ -133,6 +145,10 @@ def concat(tables: Sequence[Table]) -> Table:
             "Only some of the tables have %s: the other rows have gaps.", abridge(partial)
         )
     for name in names:
+        units = [x for part in parts if (x := part.attrs.get("units", {}).get(name))]
+        if not all(same_units(units[0], each) for each in units):
+            message = f"The tables have '{name}' in {abridge(dict.fromkeys(units))}."
+            raise InputError(f"{message} Convert one with `derive`.", "tables")
         holders = [part for part in conformed if name in part and part[name].notna().any()]
         if len({part[name].dtype.kind.replace("i", "f") for part in holders}) > 1:
             conformed = [x.assign(**{name: _text(x[name])}) if name in x else x for x in conformed]
@@ -169,8 +185,9 @@ def summarise(table: Table, *, by: Sequence[str] = (), columns: Mapping[str, str
             raise InputError(f"'{text}' must be a statistic, as in mean(cover). {hint}", "columns")
         inner, statistic = call[2].strip() or "1", _STATISTICS[call[1]]
         values = table[inner] if inner in table else pd.Series(evaluate(table, inner, "columns"))
-        if call[1] in ("sum", "mean", "median", "sd") and values.dtype.kind not in "biuf":
-            raise InputError(f"'{text}' needs numbers, and '{inner}' holds none.", "columns")
+        is_date = values.dtype.kind == "M" and statistic in ("min", "max")
+        if statistic not in ("count", "nunique", "first") and not is_date:
+            values = pd.Series(numeric_column(values.to_frame(inner), inner, "columns"))
         grouped = values.reset_index(drop=True).groupby(groups)
         result[name] = grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
     if isinstance(table, gpd.GeoDataFrame) and set(table.geom_type.dropna()) == {"Point"}:
@@ -201,9 +218,21 @@ def _made_from(result: pd.DataFrame, sources: list[pd.DataFrame]) -> pd.DataFram
     """Pass on what is known of the columns that remain, and which files must not be overwritten."""
     known = [source.attrs for source in sources]
     sampled = {name: how for x in reversed(known) for name, how in x.get("sampled", {}).items()}
+    places: list[str] = (
+        next((x["coordinates"] for x in known if x.get("coordinates")), [])
+        if hasattr(result, "crs")
+        else []
+    )
     result.attrs = {
         "time": next((x["time"] for x in known if x.get("time") and x["time"] in result), None),
         "files": sorted({file for x in known for file in x.get("files", ())}),
+        "units": {
+            name: units
+            for x in known
+            for name, units in x.get("units", {}).items()
+            if name in result
+        },
+        "coordinates": places if all(name in result for name in places) else [],
         "sampled": {name: how for name, how in sampled.items() if name in result},
     }
     return result

@@ -59,8 +59,7 @@ def metres_per_height(layer: Layer) -> float:
 
 def stated_sign(layer: Layer) -> str | None:
     """Which way is positive, by the layer's own label or else by its vertical CRS."""
-    directions = [axis.direction for axis in layer.grid.crs.axis_info[2:]]
-    return layer.meaning.positive or ("down" if "down" in directions else None)
+    return layer.meaning.positive or layer.grid.positive
 
 
 def window_cells(size: int | str, layer: Layer) -> int:

@@ -25,7 +25,7 @@ from reefgrid.grid.axes import (
 from reefgrid.grid.calendars import calendar_named, to_stamps
 from reefgrid.grid.meaning import UNKNOWN, Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import Period, TimeAxis, order_steps
+from reefgrid.grid.time import Period, TimeAxis, order_steps, require_one_a_day
 from reefgrid.grid.units import metres_per
 from reefgrid.tiling.array_layer import ArrayLayer
 from reefgrid.tiling.layer import Layer
@@ -143,7 +143,8 @@ def _time_axis(array: xr.DataArray, axes: Axes, subject: str) -> tuple[TimeAxis 
     if coordinate.dtype.kind not in "MO" or not coordinate.size:
         raise InputError(f"The '{axes.time}' axis of {subject} holds no dates. Assign it some.")
     stamps = to_stamps(coordinate.to_numpy(), subject)
-    days = order_steps(stamps, subject)
+    require_one_a_day(stamps, subject)
+    days = order_steps(stamps)
     for repeats in days:
         if repeats.size > 1:
             date = stamps[repeats[0]].astype("M8[D]")

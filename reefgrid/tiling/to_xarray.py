@@ -104,7 +104,10 @@ def to_dataarray(layer: Layer) -> xr.DataArray:
     data = dask.array.Array(layers, graph.name, graph.chunks, meta=meta)
     coords = _spatial_coordinates(grid)
     if layer.times is not None:
-        stamps = layer.times.stamps.astype("M8[ns]")
+        stamps = layer.times.stamps
+        # Nanoseconds are what xarray's own files give, but they reach only from 1678 to 2262.
+        if "1678" < str(stamps[0]) <= str(stamps[-1]) < "2262":
+            stamps = stamps.astype("M8[ns]")
         model = {} if layer.times.calendar == STANDARD else {"model_calendar": layer.times.calendar}
         coords = {"time": ("time", stamps, model), **coords}
         # A coordinate survives selecting but, unlike an attribute, not resampling.

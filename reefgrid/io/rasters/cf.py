@@ -55,6 +55,10 @@ class StoredVariable(Stored):
     layout: Layout
     open: Callable[[], Container]
 
+    @property
+    def variable(self) -> str:
+        return self.layout.variable
+
     def decode(self, first: int, window: Window, out: Array) -> None:
         dimensions, axes = self.layout.dimensions, self.layout.axes
         spans = {name: (level, level + 1) for name, level in self.layout.levels.items()}
@@ -125,7 +129,7 @@ def _describe_afresh(file: Container, path: Location, choices: Choices) -> Store
     name = _choose_variable(coordinates, about, choices.variable, path)
     subject, dimensions, attrs = f"'{name}' in {path}", variables[name], about[name]
     mapping = about.get(attrs.get("grid_mapping", "")) or about.get("spatial_ref", {})
-    crs = choices.crs or _mapped_crs(mapping)
+    crs = choices.crs or _mapped_crs(mapping) or attrs.get("_CRS", {}).get("wkt")
     # A model may have several staggered grids, and says which one each variable is on.
     if listed := str(attrs.get("coordinates", "")).split():
         coordinates = {k: x for k, x in coordinates.items() if len(x.dimensions) < 2 or k in listed}
@@ -136,8 +140,17 @@ def _describe_afresh(file: Container, path: Location, choices: Choices) -> Store
     others = [dimension for dimension in dimensions if dimension not in axes[:3]]
     if choices.level is not None and not others:
         raise InputError(f"{subject} has no levels. Leave out `level`.", "level")
+    longest = max(others, key=sizes.__getitem__, default=None)
     levels = {
-        d: _choose_level(file, variables, d, sizes[d], choices.level, subject) for d in others
+        d: _choose_level(
+            file,
+            variables,
+            d,
+            sizes[d],
+            choices.level if sizes[d] > 1 or d == longest else None,
+            subject,
+        )
+        for d in others
     }
     placed = [axes.x_name, axes.y_name, *(each for each in others if each in variables)]
     clock = axes.clock or ("time" if variables.get("time") == () else None)
@@ -179,7 +192,7 @@ def _choose_variable(
 def _choose_level(
     file: Container, variables: Any, dimension: str, size: int, level: float | None, subject: str
 ) -> int:
-    if size == 1:
+    if size == 1 and (level is None or dimension not in variables):
         return 0
     values = file.read(dimension) if dimension in variables else np.arange(size)
     matches: Any = np.flatnonzero(np.isclose(values, level, rtol=1e-5)) if level is not None else []

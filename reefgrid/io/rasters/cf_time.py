@@ -1,6 +1,7 @@
 """CF time coordinates: numbers since a date, on some calendar, perhaps with bounds."""
 
 import functools
+import re
 from typing import Any
 
 import cftime
@@ -12,6 +13,8 @@ from reefgrid.grid.time import DAY, Period, period_bounds
 from reefgrid.io.rasters.containers import Container
 from reefgrid.locations import Location
 from reefgrid_kernels.jit import Array
+
+_UNWRITTEN = 1 - 2**31
 
 
 def read_times(
@@ -42,7 +45,15 @@ def read_times(
 
 
 def _decode(values: Array, attrs: dict[str, Any], path: Location) -> Array:
-    units, calendar = attrs.get("units", ""), attrs.get("calendar", "standard").lower()
+    # Days are those of the file's own time zone, as a survey's are.
+    units = re.sub(r"(?<=:\d\d)(\.\d+)? ?[-+]\d\d?(:?\d\d)?$", "", attrs.get("units", "").strip())
+    calendar = (
+        attrs.get("calendar", "standard")
+        .lower()
+        .replace("gregorian_proleptic", "proleptic_gregorian")
+    )
+    if not (np.abs(values.astype(float)) < 1e30).all() or (values == _UNWRITTEN).any():
+        raise InputError(f"{path} has a step whose time was never written. Remove that step.")
     try:
         if units.startswith("months since") and calendar != "360_day":  # cftime will not.
             origin = _clock(units.replace("months", "days"), "proleptic_gregorian")[0].astype(

@@ -142,16 +142,22 @@ class Hdf5(_NetCdf):
         (self._remote or self._file).close()
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._file.links.exists(name.encode()))
+        return (
+            name in h5py.Group(self._file)
+            if "/" in name
+            else self._file.links.exists(name.encode())
+        )
 
     def variables(self) -> dict[str, tuple[str, ...]]:
         def dimension(dataset: Any, axis: int) -> str:
             scales = dataset.dims[axis].values() or [dataset]
             return str(scales[0].name).lstrip("/")
 
+        items: dict[str, Any] = {}
+        h5py.Group(self._file).visititems(items.__setitem__)
         return {
             name: tuple(dimension(item, axis) for axis in range(item.ndim))
-            for name, item in h5py.Group(self._file).items()
+            for name, item in items.items()
             if isinstance(item, h5py.Dataset)
             and not str(_plain(item.attrs.get("NAME"))).startswith("This is a netCDF dimension")
         }

@@ -35,7 +35,7 @@ def describe_all(path: Any, choices: Choices) -> list[Stored]:
 
 def _is_zarr(location: Location) -> bool:
     if isinstance(location, Url):
-        return location.suffix.lower() == ".zarr"
+        return "zarr" in location.name.lower() and location.suffix.lower() not in formats.TILES
     return any((location / marker).exists() for marker in _ZARR_MARKERS)
 
 
@@ -62,11 +62,13 @@ def _matches(location: Location) -> list[Location]:
         from reefgrid.io.remote.transport import s3_keys
 
         keys = s3_keys(location, re.split(r"[*?[]", key)[0])
+        keys = [x for x in keys if x.count("/") == key.count("/") or "**" in key]
         keys = (
             [x for x in keys if x.lower().endswith(formats.TILES)]
             if is_folder
             else fnmatch.filter(keys, key)
         )
+        keys = [x for x in keys if not x.lower().endswith(formats.SIDECARS)]
         matches = [Url(f"s3://{bucket}/{each}") for each in sorted(keys)]
     elif (location := location.absolute()).is_dir() and not _is_zarr(location):
         matches = sorted(

@@ -1,6 +1,7 @@
 """GeoTIFFs, and whatever else GDAL reads."""
 
 import contextlib
+import functools
 import io
 import re
 import uuid
@@ -27,7 +28,9 @@ from reefgrid.locations import Location
 from reefgrid_kernels.jit import Array
 
 _TEXT_DRIVERS = ("AAIGrid", "GRASSASCIIGrid", "GSAG", "XYZ")
-_DATE_IN_TEXT = re.compile(r"(?<!\d)(\d{4})[-._](\d\d)[-._](\d\d)(?!\d)")
+_DATE_IN_TEXT = re.compile(r"(?<!\d)([12]\d{3})([-._]?)([01]\d)\2([0-3]\d)(?!\d)")
+# By itself, a band is dated by a name such as CRW_SST|2024-04-05 12:00:00, but not by a sentence.
+_DATED_NAME = re.compile(r"\S*( \d\d:\S*)?")
 
 
 @dataclass(frozen=True)
@@ -69,18 +72,34 @@ class _Guarded(io.BufferedReader):
 
 
 @contextlib.contextmanager
-def _open(path: Location) -> Iterator[Any]:
+def _open(path: Location, with_sidecars: bool = False) -> Iterator[Any]:
     source = path if isinstance(path, Path) else found(path)
     failures: list[Exception] = []
 
+    @functools.cache
+    def sidecar(ending: str) -> Any:
+        """A remote file's scale, nodata or place, kept beside it. GDAL asks for many more."""
+        from reefgrid.io.remote.transport import Unavailable
+
+        if not with_sidecars or ending not in (f"{source.suffix}.aux.xml", ".tfw", ".prj"):
+            return None
+        try:
+            return found(source.beside(source.stem + ending))  # type: ignore[union-attr]
+        except Unavailable as failure:
+            if failure.status not in (400, 401, 403, 404):
+                failures.append(failure)
+            return None
+
     def opener(name: str, mode: str = "rb") -> _Guarded:
-        if name != alias:  # GDAL also asks for sidecars.
+        wanted = source if name == alias else sidecar(name.removeprefix(stem))
+        if wanted is None:
             raise FileNotFoundError(name)
-        file = _Guarded(source.open("rb").detach())  # type: ignore[attr-defined]
+        file = _Guarded(wanted.open("rb").detach())  # type: ignore[union-attr]
         file.failures = failures
         return file
 
-    alias = f"{uuid.uuid4().hex}{source.suffix}"
+    stem = uuid.uuid4().hex
+    alias = stem + source.suffix
     try:
         with (
             rasterio.open(source)
@@ -97,7 +116,10 @@ def describe(path: Location, choices: Choices) -> Stored:
     if choices.level is not None:
         raise InputError(f"{path} has bands, not levels. Give `band` instead.", "level")
     unplaced = rasterio.errors.NotGeoreferencedWarning
-    with warnings.catch_warnings(action="ignore", category=unplaced), _open(path) as file:
+    with (
+        warnings.catch_warnings(action="ignore", category=unplaced),
+        _open(path, with_sidecars=True) as file,
+    ):
         if not file.count:
             raise InputError(f"{path} holds no raster of its own. Extract one with gdal_translate.")
         orientation = _orientation(file, choices, path)
@@ -159,7 +181,9 @@ def _choose_bands(
             return (names.index(str(wanted)) + 1,), None, None
         message = f"{path} has {file.count} band(s), and none is '{wanted}'."
         raise InputError(f"{message} {suggest(wanted, names)}", "band")
-    dates = [date for text in file.descriptions if (date := _band_date(text or ""))]
+    dates = [
+        date for text in file.descriptions if (date := _band_date(text or "", file.count == 1))
+    ]
     if len(dates) == file.count and len({period for _, period in dates}) == 1:
         stamps, period = np.array([day for day, _ in dates], "M8[s]"), dates[0][1]
         # Other programs describe a month by one of its days.
@@ -174,6 +198,8 @@ def _choose_bands(
     )
 
 
-def _band_date(description: str) -> tuple[np.datetime64, Period] | None:
-    found = _DATE_IN_TEXT.search(description)
-    return parse_period("-".join(found.groups()) if found else description)
+def _band_date(description: str, is_alone: bool) -> tuple[np.datetime64, Period] | None:
+    dates = ["-".join(x.group(1, 3, 4)) for x in _DATE_IN_TEXT.finditer(description)]
+    if len(dates) > 1 or (is_alone and not _DATED_NAME.fullmatch(description)):
+        return None
+    return parse_period(dates[0] if dates else description)

@@ -43,6 +43,11 @@ class Stored:
     companions: tuple[str, ...] = field(default=(), kw_only=True)
     calendar: str = field(default=STANDARD, kw_only=True)
 
+    @property
+    def variable(self) -> str | None:
+        """Its name inside the file, if it has one."""
+        return None
+
     def decode(self, first: int, window: Window, out: Array) -> None:
         """Fill `out` with the steps from `first` on, in a window of the axes as they are stored.
 

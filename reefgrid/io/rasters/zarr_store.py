@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from reefgrid.errors import needs_extra
+from reefgrid.errors import InputError, needs_extra
 from reefgrid.io.rasters.containers import Container, Spans
 from reefgrid.locations import Location, Url
 from reefgrid_kernels.jit import Array
@@ -29,7 +29,10 @@ class _RemoteStore(zarr.storage.MemoryStore):
             try:
                 file = Remote.find(self.url / key)
             except Unavailable as error:
-                if error.status == 404:  # A chunk that holds only the fill value is not stored.
+                # A chunk of only fill values is not stored. Unless it may be listed, S3 answers 403
+                # for what is absent, which can be believed only of the metadata that zarr tries.
+                is_metadata = key.rpartition("/")[2].startswith((".z", "zarr.json"))
+                if error.status == 404 or (error.status == 403 and is_metadata):
                     return None
                 raise
             with file.open() as content:
@@ -52,15 +55,30 @@ class ZarrStore(Container):
         if isinstance(path, Url):
             store = _RemoteStore(read_only=True)
             store.url = path
-        self._file = xr.open_zarr(
-            store, chunks=None, decode_cf=False, consolidated=isinstance(path, Url)
-        )
+        try:
+            self._file = xr.open_zarr(
+                store, chunks=None, decode_cf=False, consolidated=store is not path
+            )
+        except (FileNotFoundError, ValueError, KeyError) as error:
+            if store is path or isinstance(error, InputError):
+                raise
+            raise InputError(
+                f"{path} shows no consolidated Zarr metadata. Check the address and the login, or "
+                "run zarr.consolidate_metadata on the store.",
+                "path",
+            ) from None
 
     def variables(self) -> dict[str, tuple[str, ...]]:
         return {name: variable.dims for name, variable in self._file.variables.items()}
 
     def attrs(self, name: str, only: Iterable[str] | None = None) -> dict[str, Any]:
-        return dict(self._variable(name).attrs)
+        attrs, dtype = dict(self._variable(name).attrs), self.dtype(name)
+        for key in attrs.keys() & {"valid_min", "valid_max", "valid_range"}:  # JSON lost the type.
+            limits = np.asarray(attrs[key])
+            attrs[key] = limits.astype(
+                dtype if limits.dtype.kind == "i" and dtype.kind in "iu" else float
+            )[()]
+        return attrs
 
     def _variable(self, name: str) -> Any:
         return self._file.variables[name]

@@ -21,7 +21,7 @@ import platformdirs
 
 from reefgrid.errors import InputError
 from reefgrid.io.files import published
-from reefgrid.io.remote.transport import Reply, get
+from reefgrid.io.remote.transport import Reply, Unavailable, get
 from reefgrid.locations import Url
 
 BLOCK_BYTES = 2**18
@@ -60,7 +60,8 @@ class Remote(Url):
     def find(cls, url: Url) -> "Remote":
         def describe(reply: Reply) -> "Remote":
             # Without a version, nothing shows that an earlier download still holds.
-            folder = cache_folder(url.secret, reply.version or uuid.uuid4())
+            length = reply.whole_size if reply.is_partial else reply.headers.get("content-length")
+            folder = cache_folder(url.secret, reply.version or uuid.uuid4(), length)
             found = cls(
                 url.secret, folder, reply.version, reply.whole_size if reply.is_partial else None
             )
@@ -70,7 +71,12 @@ class Remote(Url):
                 save(reply, found._whole)
             return found
 
-        return get(url, (0, 1), describe)
+        try:
+            return get(url, (0, 1), describe)
+        except Unavailable as error:
+            if error.status != 416:  # How ERDDAP refuses ranges of its NetCDF files.
+                raise
+        return get(url, None, describe)
 
     @property
     def _whole(self) -> Path:

@@ -12,7 +12,17 @@ from reefgrid.expressions import Expression
 from reefgrid.io.tables.numbers import MISSING, parse_numbers
 from reefgrid.tiling.operation import is_table
 
-_DEGREES = ("", "degrees", "deg", "dd", "degreeseast", "degreesnorth", "wgs84", "dms")
+_DEGREES: tuple[str, ...] = (
+    "",
+    "degrees",
+    "deg",
+    "dd",
+    "degreeseast",
+    "degreesnorth",
+    "wgs84",
+    "dms",
+)
+_DEGREES += ("decimaldegrees", "n", "s", "e", "w", "degreessouth", "degreeswest")
 # In order of preference, in lower case and without punctuation.
 USUAL_NAMES = {
     "longitude": [
@@ -70,7 +80,7 @@ def usual_column(table: pd.DataFrame, role: str, argument: str, subject: str) ->
 def require_columns(
     table: pd.DataFrame, names: str | Sequence[str], argument: str, subject: str = "The table"
 ) -> list[str]:
-    names = [names] if isinstance(names, str) else list(names)
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in names:
         if name not in table.columns:
             hint = suggest(name, table.columns)
@@ -102,7 +112,7 @@ def numeric_column(table: pd.DataFrame, name: str, argument: str) -> Any:
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
     text = as_text(column)
-    numbers = parse_numbers(text)
+    numbers = parse_numbers(text).fillna(text.str.lower().map({"true": 1.0, "false": 0.0}))
     if (wrong := numbers.isna() & (text != "")).any():
         raise InputError(
             f"{unreadable(text, wrong, 'The table')}, which must hold numbers. If that marks a "
@@ -114,17 +124,26 @@ def numeric_column(table: pd.DataFrame, name: str, argument: str) -> Any:
 
 def evaluate(table: pd.DataFrame, text: str, argument: str) -> Any:
     """An expression's value in each row. Dates take part as ISO text."""
-    expression, values = Expression(text, table.columns, argument), {}
+    expression, values = Expression(text, table.columns, argument, settles_gaps=True), {}
     for name in expression.names:
-        column = table[name]
+        column, texts = table[name], expression.texts_compared_with(name)
         if pd.api.types.is_datetime64_any_dtype(column):
             column = column.dt.strftime("%Y-%m-%d")
-            for other in expression.texts_compared_with(name):
-                if not re.fullmatch(r"\d{4}-\d\d-\d\d", other):
-                    message = f"Compare the dates in '{name}' with one such as '2016-03-26'"
-                    raise InputError(f"{message}, not '{other}'; or use year({name}).", argument)
-        # Widened, a float32 0.1 would be above 0.1.
-        numbers = np.float32 if column.dtype == np.float32 else float
-        is_number = pd.api.types.is_numeric_dtype(column)
-        values[name] = column.to_numpy(numbers if is_number else object, na_value=np.nan)
-    return np.broadcast_to(expression.evaluate(values), len(table)).copy()
+            for other in (x for x in texts if not re.fullmatch(r"\d{4}-\d\d-\d\d", x)):
+                message = f"Compare the dates in '{name}' with one such as '2016-03-26'"
+                raise InputError(f"{message}, not '{other}'; or use year({name}).", argument)
+        if not pd.api.types.is_numeric_dtype(column):
+            values[name] = column.to_numpy(object, na_value=np.nan)
+        elif texts and column.isna().all():
+            values[name] = np.full(len(table), np.nan, object)
+        else:  # Widened, a float32 0.1 would be above 0.1.
+            values[name] = column.to_numpy("f4" if column.dtype == "f4" else "f8", na_value=np.nan)
+    try:
+        result = expression.evaluate(values)
+    except InputError:
+        # Text such as 03 or TRUE is a number where one is needed. If it is not, this says which.
+        for name in expression.names:
+            if table[name].dtype.kind == "O" and not expression.texts_compared_with(name):
+                values[name] = numeric_column(table, name, argument)
+        result = expression.evaluate(values)
+    return np.broadcast_to(result, len(table)).copy()

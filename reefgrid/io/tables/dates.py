@@ -12,14 +12,15 @@ from reefgrid.grid.time import parse_period, period_bounds
 from reefgrid.io.tables.columns import as_text, require_columns, unreadable, usual_column
 from reefgrid_kernels.jit import Array
 
-_CLOCK = r"(?:[T ,]+\d\d?:\d\d.*|T\d+.*)?$"
-_YEAR_FIRST = rf"^(?P<year>\d{{4}})(?:[-/. ](?P<month>\w+)(?:[-/. ](?P<day>\d\d?){_CLOCK})?)?$"
-_EIGHT_DIGITS = rf"^(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_CLOCK}"
+_CLOCK = r"[T ,]+\d\d?:\d\d[^/]*|(?<=\d)T\d+[^/]*"
+_INTERVAL = r"^(\d{4}-\d\d(?:-\d\d)?)/(\d{4}-\d\d(?:-\d\d)?)$"
+_YEAR_FIRST = r"^(?P<year>\d{4})(?:(?:[-/ ]|\.(?=.*\.))(?P<month>\w+)(?:[-/. ](?P<day>\d\d?))?)?$"
+_EIGHT_DIGITS = r"^(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)$"
 _NAMED_MONTH = r"(?P<month>[A-Za-z]{3,9})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_DAY_THEN_NAME = rf"^(?:{_DAY}[-/. ]*)?{_NAMED_MONTH}[-/, ]*(?P<year>\d{{4}}){_CLOCK}"
-_NAME_THEN_DAY = rf"^{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}}){_CLOCK}"
-_YEAR_LAST = rf"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{{4}}){_CLOCK}"
+_DAY_THEN_NAME = rf"^(?:{_DAY}[-/. ]*)?{_NAMED_MONTH}[-/, ]*(?P<year>\d{{4}})$"
+_NAME_THEN_DAY = rf"^{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}})$"
+_YEAR_LAST = r"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4})$"
 _ENGLISH = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: f"{number:02}"
@@ -50,7 +51,8 @@ def with_dates(
     if len(names) > 1:
         name = next(each for each in ("date", "survey_date", "_".join(names)) if each not in table)
         parts = [as_text(table[each]) for each in names]
-        column = parts[0].str.cat(parts[1:], "-").str.rstrip("-").rename("-".join(names))
+        column = parts[0].str.cat(parts[1:], "-").rename("-".join(names))
+        column = column.str.replace(r"^-.*|--.*|-$", "", regex=True)  # As far as it is known.
     if pd.api.types.is_datetime64_any_dtype(column):
         return table.assign(**{name: column.dt.tz_localize(None)}), name
     labels = _labels(as_text(column), date_format, subject)
@@ -78,6 +80,11 @@ def _usual_columns(table: pd.DataFrame, subject: str) -> list[str]:
     date = usual_column(table, "date", "time", subject)
     if date is not None:
         text = as_text(table[date][:200])
+        # Beside a year and a month, a column called date may hold the day.
+        if text.str.fullmatch(r"\d{0,2}").all() and (text != "").any():
+            parts = [usual_column(table, role, "time", subject) for role in ("year", "month")]
+            if parts[0] and parts[1] and "date" in date.lower():
+                return [parts[0], parts[1], date]
         # A column called time often holds the time of day, or a duration.
         if "date" in date.lower() or text.str.contains(r"\d{4}[-/]\d|\d[-/.]\d+[-/.]\d{4}").any():
             return [date]
@@ -94,14 +101,22 @@ def _usual_columns(table: pd.DataFrame, subject: str) -> list[str]:
 
 def _labels(text: pd.Series, date_format: str | None, subject: str) -> pd.Series:
     """ISO days, months and years, as they were written, whatever time or zone follows them."""
-    distinct = pd.Series(text.unique(), dtype=str)
+    days = text if date_format else text.str.replace(_CLOCK, "", regex=True)
+    distinct = pd.Series(days.unique(), dtype=str)
     if date_format is not None:
+        # A workbook's true dates may stand among typed ones.
+        as_iso = distinct.str.extract(r"^(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)(?:T.*)?$")
         labels = _by_format(distinct, date_format)
+        labels = labels.fillna(_from_parts(as_iso)) if labels.notna().any() else labels
     else:
         labels = _either_way_round(distinct, str(text.name), subject)
         for pattern in (_YEAR_FIRST, _EIGHT_DIGITS, _DAY_THEN_NAME, _NAME_THEN_DAY):
             labels = labels.fillna(_from_parts(distinct.str.extract(pattern)))
-    result = text.map(dict(zip(distinct, labels, strict=True))).astype(object)
+        ends = distinct.str.extract(_INTERVAL).dropna()
+        labels = labels.fillna(
+            pd.Series(list(map(_period_holding, ends[0], ends[1])), ends.index, object)
+        )
+    result = days.map(dict(zip(distinct, labels, strict=True))).astype(object)
     if (wrong := result.isna() & (text != "")).any():
         raise InputError(
             f"{unreadable(text, wrong, subject)}, which does not read as a date. Mend it, name the "
@@ -109,6 +124,12 @@ def _labels(text: pd.Series, date_format: str | None, subject: str) -> pd.Series
             "date_format",
         )
     return result.astype("string")
+
+
+def _period_holding(start: str, end: str) -> str | None:
+    """The shortest of a day, month and year that holds a Darwin Core interval."""
+    shared = (start[:length] for length in (10, 7, 4) if start[:length] == end[:length])
+    return next(filter(parse_period, shared), None)
 
 
 def _from_parts(parts: pd.DataFrame) -> pd.Series:

@@ -13,7 +13,8 @@ from reefgrid.errors import InputError
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nd", "n.d.", "null", "none", "-"})
 
 _UNIT = re.compile(r"\d ?(m|cm|km|ft|%|°C)$")
-_LABELS = ("id", "site", "station", "code", "transect", "name")
+_LABELS: tuple[str, ...] = ("id", "site", "station", "code", "transect", "name", "quadrat", "plot")
+_LABELS += ("sample", "tag", "colony", "no")
 # Each decimal mark, and what may then group the thousands.
 _GROUPING = {".": ", \xa0\u202f'", ",": ". \xa0\u202f'"}
 _NUMBER = {
@@ -51,26 +52,23 @@ class _Column:
         self._marked_numbers = parse_numbers(marker_text).dropna()
         self._marked = distinct.isin([*marker_text, ""])
         values = distinct[~self._marked & ~distinct.str.lower().isin(MISSING)]
-        if (
-            values.size
-            and (unit := _UNIT.search(values.iloc[0]))
-            and values.str.endswith(unit[1]).all()
-        ):
-            values = values.str.removesuffix(unit[1]).str.rstrip()
+        found = _UNIT.search(values.iloc[0]) if values.size else None
+        self.units = found[1] if found and values.str.endswith(found[1]).all() else None
+        values = values.str.removesuffix(self.units).str.rstrip() if self.units else values
         lines = "\n".join(values)
         self._is_whole = values.size == distinct.size and not re.search(r"[^-+0-9\n]", lines)
         # A leading zero, or more digits than a float holds, makes an identifier; so does 1.10.
         is_text |= bool(re.search(r"(?m)^(0\d+|\d{16,})$", lines))
-        is_text |= _names_things(str(text.name)) and bool(re.search(r"[^-0-9\n]", lines))
+        if _names_things(str(text.name)):
+            has_name = "NA" in distinct[~self._marked].tolist() and values.size and "-" not in lines
+            is_text |= bool(has_name or re.search(r"[^-0-9\n]", lines))
+        self.has_marks = bool(re.search("[.,]", lines))
         self.readings: dict[str, pd.Series] = {}
-        for mark in () if is_text else _NUMBER:
-            # Most columns fail on their first few values, or have no mark to read.
-            if (mark == "." or re.search("[.,]", lines)) and parse_numbers(
-                values[:20], mark
-            ).notna().all():
+        for mark in "" if is_text else ".," if self.has_marks else ".":
+            # Text fails on its first few values, which saves reading the rest.
+            if parse_numbers(values[:20], mark).notna().all():
                 numbers = parse_numbers(values, mark)
                 self.readings |= {mark: numbers} if numbers.notna().all() else {}
-        self.has_marks = bool(re.search("[.,]", lines))
 
     @property
     def example(self) -> str:
@@ -98,32 +96,40 @@ def with_types(
     markers: Sequence[Any],
     text: Collection[str],
     decimal: str | None,
+    favours_points: bool,
     subject: str,
-) -> pd.DataFrame:
-    """Numbers where every value is one or a gap. Otherwise text, in which NA is just a name.
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Numbers where every value is one or a gap, otherwise text; and the units found in cells.
 
-    Whether 1,234 or 1.234 is over a thousand is settled by the table's other numbers.
+    In a file that `favours_points`, such as a comma-separated one, 1.234 is never a thousand.
     """
     columns = {name: _Column(cells[name], markers, name in text) for name in cells}
-    evident = {
-        mark
-        for x in columns.values()
-        if x.has_marks and len(x.readings) == 1
-        for mark in x.readings
-    }
-    typed = {}
-    for name, column in columns.items():
-        mark = next(iter(column.readings), None)
-        if len(column.readings) > 1:
-            is_plain = "." in column.example and "," not in evident
-            mark = decimal or (
-                "." if is_plain else next(iter(evident)) if len(evident) == 1 else None
-            )
-            if mark is None:
-                raise InputError(
-                    f"In column '{name}' of {subject}, the mark in {column.example} could part "
-                    "decimals or thousands. Give `decimal`: '.' or ','.",
-                    "decimal",
-                )
-        typed[name] = column.typed(mark)
-    return pd.DataFrame(typed, cells.index)
+    marked = [column for column in columns.values() if column.has_marks]
+    evident = {mark for column in marked if len(column.readings) == 1 for mark in column.readings}
+    if favours_points and any("." in x.readings and "." in x.example for x in marked):
+        evident = {"."}
+
+    def mark_of(name: str, column: _Column) -> str | None:
+        if not column.has_marks or not column.readings:
+            return next(iter(column.readings), None)
+        if favours_points and "." in column.readings and "." in column.example:
+            return "."
+        # Among numbers with points, 1,2 is a list or a slip.
+        if mark := decimal or ("." if favours_points and evident == {"."} else None):
+            return mark if mark in column.readings else None
+        if len(column.readings) == 1:
+            return next(iter(column.readings))
+        if "." in column.example and "," not in evident:
+            return "."
+        if "," in column.example and evident == {","}:
+            return ","
+        raise InputError(
+            f"In column '{name}' of {subject}, the mark in {column.example} could part decimals "
+            "or thousands. Give `decimal`: '.' or ','.",
+            "decimal",
+        )
+
+    marks = {name: mark_of(name, column) for name, column in columns.items()}
+    typed = {name: column.typed(marks[name]) for name, column in columns.items()}
+    units = {name: column.units for name, column in columns.items() if column.units and marks[name]}
+    return pd.DataFrame(typed, cells.index), units

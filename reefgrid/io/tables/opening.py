@@ -65,7 +65,7 @@ def open_table(
     header_row
         The line that holds the column names, counting from 1.
     decimal
-        The decimal mark, `.` or `,`. Needed only where every number is like 1,234.
+        The decimal mark, `.` or `,`. Needed only where a number such as 1,234 could be either.
     text
         Columns to keep as text, though they look like numbers.
     """
@@ -77,28 +77,25 @@ def open_table(
     with reading(source):
         if suffix in formats.DELIMITED + formats.WORKBOOKS:
             if suffix in formats.WORKBOOKS:
-                cells, units = sheets.read_workbook(file, subject, layer, header_row)
+                cells, units, favours_points = sheets.read_workbook(
+                    file, subject, layer, header_row
+                )
             else:
-                cells, units = sheets.read_csv(file, subject, header_row)
+                cells, units, favours_points = sheets.read_csv(file, subject, header_row)
             kept = require_columns(cells, text, "text", subject)
-            table = with_types(cells, markers, kept, decimal, subject).rename_axis("line")
+            table, in_cells = with_types(cells, markers, kept, decimal, favours_points, subject)
+            table, units = table.rename_axis("line"), units | in_cells
         else:
             table = _without(markers, _read_typed(file, suffix, layer, subject))
     table, dated_by = with_dates(table, time, date_format, subject)
     if where is not None:
         table = rows_where(table, where, source.name)
+    table.attrs = {"time": dated_by or [], "files": [subject], "units": units}
     if not isinstance(table, gpd.GeoDataFrame) or x or y:
-        plain = (
-            table.drop(columns=table.geometry.name)
-            if isinstance(table, gpd.GeoDataFrame)
-            else table
-        )
-        table = with_points(pd.DataFrame(plain), x, y, crs, subject)
+        table = with_points(table, x, y, crs, subject)
     else:
         table = _with_crs(table, crs, subject)
-    table = table.reset_index(drop=True)
-    table.attrs = {"time": dated_by or [], "files": [subject], "units": units}
-    return table
+    return table.reset_index(drop=True)
 
 
 def rows_where(table: pd.DataFrame, where: str, name: str) -> pd.DataFrame:

@@ -10,14 +10,20 @@ import pandas as pd
 
 from reefgrid.errors import InputError, abridge
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, parse_crs
-from reefgrid.io.tables.columns import as_text, require_columns, unreadable, usual_column
+from reefgrid.io.tables.columns import (
+    as_text,
+    numeric_column,
+    require_columns,
+    unreadable,
+    usual_column,
+)
 from reefgrid.io.tables.numbers import parse_numbers
 
 logger = logging.getLogger(__name__)
 
 _PART = r"(\d+(?:[.,]\d+)?)"
 _SEXAGESIMAL = re.compile(
-    rf"([NSEW]?)\s*([-+\u2212]?){_PART}\s*[°ºd:]?\s*"
+    rf"([NSEW]?)\s*([-+\u2212]?){_PART}\s*[°º˚D:]?\s*"
     rf"(?:(?<![\d.,]){_PART}\s*['\u2032\u2019:]?\s*(?:(?<![\d.,]){_PART}\s*[\"'\u2033\u201d\u2019]*)?)?\s*([NSEW]?)"
 )
 _HEMISPHERES = {"x": "EW", "y": "NS"}
@@ -40,7 +46,9 @@ def with_points(
     table: pd.DataFrame, x: str | None, y: str | None, crs: str | None, subject: str
 ) -> pd.DataFrame:
     """The table with a point for each row that has coordinates, or as it is if it has none."""
-    reference = parse_crs(crs or LONGITUDE_LATITUDE)
+    reference, known = parse_crs(crs or LONGITUDE_LATITUDE), table.attrs
+    if isinstance(table, gpd.GeoDataFrame):
+        table = table.drop(columns=table.geometry.name)
     usual = (x, y) if x and y else coordinate_columns(table, reference.is_projected, subject)
     names = {"x": x or usual[0], "y": y or usual[1]}
     for key, name in names.items():
@@ -51,7 +59,7 @@ def with_points(
         if name is None:
             return table
         require_columns(table, name, key, subject)
-    xs, ys = (_coordinates(table[name], key, subject) for key, name in names.items())
+    xs, ys = (_signed(table, name, key, subject) for key, name in names.items())
     placed = ~np.isnan(xs + ys)
     if reference.is_geographic:
         # The names may be what is swapped, but only a longitude past 90 can show that.
@@ -61,7 +69,35 @@ def with_points(
     points = gpd.points_from_xy(xs, ys, crs=reference)
     points[~placed] = None
     table = table.assign(**{names["x"]: xs, names["y"]: ys})
-    return gpd.GeoDataFrame(table.rename(columns={"geometry": "geometry_text"}), geometry=points)
+    result = gpd.GeoDataFrame(table.rename(columns={"geometry": "geometry_text"}), geometry=points)
+    result.attrs = known | {"coordinates": list(names.values())}
+    return result
+
+
+def _signed(table: pd.DataFrame, name: str, axis: str, subject: str) -> Any:
+    """Coordinates, with any minutes, seconds or hemisphere that stand apart from them."""
+    values = _coordinates(table[name], axis, subject)
+    if name in table.attrs.get("coordinates", ()):  # They have been put together already.
+        return values
+    stem, letters = name.lower()[:3], _HEMISPHERES[axis]
+    others = {x: re.sub("[^a-z]", "", str(x).lower()) for x in table.columns if x != name}
+    size, is_negative = np.abs(values), np.signbit(values)
+    if np.array_equal(size, np.floor(size), equal_nan=True):
+        for part, divisor in (("min(utes?|s)?", 60), ("sec(onds?|s)?", 3600)):
+            for other in (
+                x for x, plain in others.items() if re.fullmatch(f"{stem}.*{part}", plain)
+            ):
+                size = size + np.nan_to_num(numeric_column(table, other, axis)) / divisor
+    for other, plain in others.items():
+        if plain.startswith((stem, "hemi")) or plain == letters.lower():
+            text = as_text(table[other]).str.upper()
+            if (text != "").any() and text.isin(["", *letters]).all():
+                is_negative |= (text == letters[1]).to_numpy()
+    label = f"{name} {table.attrs.get('units', {}).get(name, '')}"
+    word = {"x": "w(est)?", "y": "s(outh)?"}[axis]
+    if re.search(rf"[°º(_ ]{word}\b", label, re.IGNORECASE) and not is_negative.any():
+        return -size
+    return np.where(is_negative, -size, size)
 
 
 def _coordinates(column: pd.Series, axis: str, subject: str) -> Any:
@@ -85,7 +121,7 @@ def _coordinates(column: pd.Series, axis: str, subject: str) -> Any:
 
 def _degrees(text: str, axis: str) -> float:
     """From such as 14°40'30"S, S 14 40.5 or -14:40:30. NaN if it is not that."""
-    if not (match := _SEXAGESIMAL.fullmatch(text)):
+    if not (match := _SEXAGESIMAL.fullmatch(text.upper())):
         return np.nan
     before, sign, *written, after = match.groups()
     parts = [float(part.replace(",", ".")) for part in written if part]
