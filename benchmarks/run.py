@@ -66,7 +66,7 @@ def run_together(commands, folder):
 def race(folder, catalog, script, peers, repeats):
     """Print each contender's time and memory. Return the folder of the fastest peer's outputs."""
     contenders = {
-        "reefgrid run": [[PYTHON, "-m", "reefgrid", "run", "catalog.yaml"]],
+        "reefgrid run": [[PYTHON, "-m", "reefgrid", "run", "catalog.yaml", "--force"]],
         "reefgrid from Python": [[PYTHON, "-c", script]],
         **peers,
     }

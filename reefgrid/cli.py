@@ -40,6 +40,8 @@ def _parser() -> argparse.ArgumentParser:
         )  # fmt: skip
         command.add_argument("--workers", type=int, metavar="N", help="default: one for each core")
         command.add_argument("--memory", metavar="SIZE", help="such as 2GB; default: half the RAM")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="compute on a dask.distributed cluster")
+    run.add_argument("--force", action="store_true", help="redo outputs that are up to date")
     schema = commands.add_parser("schema", help="print the catalog's JSON Schema, for editors")
     schema.set_defaults(action=_schema)
     example = commands.add_parser("example", help="write a synthetic reef and a catalog for it")
@@ -48,13 +50,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _shown(path: Path) -> str:
+def _shown(path: object) -> str:
+    if not isinstance(path, Path):
+        return str(path)
     path = Path(os.path.normpath(path.absolute()))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _print_columns(rows: Sequence[tuple[str, str]]) -> None:
-    width = max(len(first) for first, _ in rows)
+    width = max(len(first) for first, _ in rows) if rows else 0
     for first, second in rows:
         print(f"  {first:{width}}  {second}".rstrip())
 
@@ -63,15 +67,18 @@ def _run(options: argparse.Namespace) -> None:
     started = time.perf_counter()
     from reefgrid.catalog.running import run
     from reefgrid.grid.units import format_bytes
+    from reefgrid.tiling.resources import using
 
-    written = run(
-        options.catalog, vars=dict(options.set), workers=options.workers, memory=options.memory
-    )
-    seconds = time.perf_counter() - started
-    print(f"Wrote {len(written)} file{'s' * (len(written) > 1)} in {seconds:.1f} s:")
-    rows = [
-        (_shown(x.path), f"{format_bytes(x.path.stat().st_size):>8}  {x.summary}") for x in written
-    ]
+    keys = ("workers", "memory", "scheduler", "force")
+    with using(whole_process=True):
+        files = run(
+            options.catalog, vars=dict(options.set), **{x: getattr(options, x) for x in keys}
+        )
+    written, seconds = [each for each in files if each.is_new], time.perf_counter() - started
+    left = f"; {len(files) - len(written)} up to date" * (len(files) > len(written))
+    count = f"{len(written)} file{'s' * (len(written) != 1)}"
+    print(f"Wrote {count} in {seconds:.1f} s{left}{':' if written else '.'}")
+    rows = [(_shown(x.path), f"{format_bytes(x.size):>8}  {x.summary}") for x in written]
     if len(rows) > _MOST_FILES_LISTED:
         half = _MOST_FILES_LISTED // 2
         rows[half:-half] = [(f"... {len(rows) - 2 * half} more", "")]
@@ -81,13 +88,13 @@ def _run(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     from reefgrid.catalog.preview import preview
     from reefgrid.catalog.running import Rehearsal
-    from reefgrid.tiling.resources import resources
+    from reefgrid.tiling.resources import resources, using
 
-    with resources(workers=options.workers, memory=options.memory):
+    with using(whole_process=True), resources(workers=options.workers, memory=options.memory):
         sections = preview(Rehearsal(options.catalog, dict(options.set)))
     for title, rows in sections.items():
         print(f"{title}:")
-        _print_columns([(_shown(x) if isinstance(x, Path) else x, text) for x, text in rows])
+        _print_columns([(_shown(x), text) for x, text in rows])
     print("No faults found.")
 
 

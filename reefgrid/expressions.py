@@ -131,6 +131,7 @@ class Expression:
         self._spellings = {unicodedata.normalize("NFKC", str(x)): x for x in self._available}
         self._quoted: dict[str, str] = {}
         self.names: list[str] = []
+        self.depth = 0
         if len(text) > MAX_LENGTH:
             raise InputError(f"An expression may have at most {MAX_LENGTH} characters.", argument)
         source = re.sub(r"`([^`]+)`", self._quote, text)
@@ -182,6 +183,7 @@ class Expression:
     def _check(self, node: ast.AST, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise self._error(f"it nests more than {MAX_DEPTH} deep. Split it into steps.")
+        self.depth = max(self.depth, depth)
         operands: list[ast.expr] = []
         match node:
             case ast.Constant(value=str()):

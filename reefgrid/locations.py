@@ -58,12 +58,16 @@ class Url:
 Location: TypeAlias = Path | Url
 
 
-def as_location(path: "str | os.PathLike[str] | Url", folder: Path | None = None) -> Location:
+def as_location(
+    path: "str | os.PathLike[str] | Url", folder: Path | None = None, is_output: bool = False
+) -> Location:
     """A relative path is taken from `folder`, or else from the working folder."""
     if isinstance(path, Url):
         return path
     # GDAL's users write addresses with its prefixes.
     text = re.sub("^/vsis3/", "s3://", os.fspath(path).strip().removeprefix("/vsicurl/"))
+    if is_output and re.match(r"(?!http)[a-z]\w+://", text):  # fsspec knows many schemes.
+        return Url(text)
     if scheme := re.match(r"([A-Za-z]\w+):(//|(?<=http:)|(?<=https:))", text):
         try:
             url = Url(text)

@@ -1,6 +1,8 @@
 import io
 import json
+import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from scipy import stats
 from sklearn import ensemble, linear_model, pipeline, preprocessing, tree
 
 import reefgrid as rg
+from reefgrid.models import storage
 from synthetic import degrees, points, raster, seabed, streamed, tiles_of
 
 nan = np.nan
@@ -276,6 +279,9 @@ def write_format_1(method="random_forest", version=1, **changes):
     return "m.rgm"
 
 
+FORMAT_SAMPLES = {1: write_format_1}
+
+
 @pytest.mark.parametrize(
     ("method", "expected"), [("random_forest", [0.25, 0.75]), ("glm", [0.5, 0.7310586])]
 )
@@ -316,3 +322,50 @@ def test_columns_called_x_and_y_are_not_taken_for_places(surveys):
     table = pd.DataFrame({"x": surveys.a, "y": surveys.cover})
     model = rg.fit(table, method="glm", response="y", predictors=["x"])
     assert model.metrics.scored_on[0] == "5 random folds"
+
+
+@given(
+    name=st.sampled_from(["sizes", "left", "right", "feature"]),
+    values=st.lists(
+        st.sampled_from([-(2**31), -2, -1, 0, 1, 2, 3, 4, 2**31 - 1]), min_size=0, max_size=5
+    ),
+)
+def test_any_tampered_tree_is_refused_or_stays_in_bounds(name, values):
+    try:
+        model = rg.load_model(write_format_1(**{name: np.array(values, "int32")}))
+    except rg.InputError as error:
+        assert "not a whole reefgrid model" in str(error)
+    else:
+        assert rg.predict(model, pd.DataFrame({"dhw": [0, 9]})).prediction.between(0, 1).all()
+
+
+def test_a_model_file_cannot_run_code():
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (Path("sprung"),)
+
+    for path in (write_format_1(value=np.array([Trap()])), "pickled.rgm"):
+        Path("pickled.rgm").write_bytes(pickle.dumps(Trap()))
+        with pytest.raises(rg.InputError, match="not a whole reefgrid model"):
+            rg.load_model(path)
+    assert not Path("sprung").exists()
+
+
+def test_an_oversized_model_file_is_refused_unread(monkeypatch):
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(rg.InputError, match="unpacks to more than"):
+        rg.load_model(write_format_1())
+
+
+def test_every_format_version_has_a_sample_that_opens():
+    assert list(FORMAT_SAMPLES) == list(range(1, storage.FORMAT_VERSION + 1))
+    for write_sample in FORMAT_SAMPLES.values():
+        assert rg.load_model(write_sample()).names == ["dhw"]
+
+
+def test_a_forest_too_large_for_the_memory_is_refused_before_it_is_grown(surveys):
+    with (
+        rg.resources(memory="500MB"),
+        pytest.raises(rg.InputError, match="The forest does not fit"),
+    ):
+        rg.fit(surveys, method="random_forest", response="present", predictors=["a"], trees=10**5)

@@ -3,6 +3,7 @@ import logging
 import traceback
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -235,3 +236,37 @@ def test_a_remote_geotiff_keeps_its_sidecar_and_a_refused_range_is_no_obstacle(s
     )
     for server.faults in ([], [416]):
         assert_array_equal(rg.open_raster(f"/vsicurl/{server.address}/z.tif")[0], [28, np.nan])
+
+
+def test_outputs_go_to_s3_and_are_left_there_while_they_hold(server, monkeypatch):
+    for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(key, "synthetic")
+    pytest.importorskip("s3fs").S3FileSystem.clear_instance_cache()
+    sst = degrees(sea(2, (4, 4)))
+    lat_lon(sst).to_netcdf("sst.nc")
+    Path("t.csv").write_text("a\n1\n")
+    Path("site/reefs/2020-01-01.tif.aux.xml").write_text("stale")
+    catalog = "sources: {sst: sst.nc, t: t.csv}\noutputs: {sst: 's3://reefs/{time}.tif', t: s3://reefs/t.csv}"
+    Path("c.yaml").write_text(catalog)
+    assert [each.is_new for each in rg.run("c.yaml")] == [True] * 3
+    assert sorted(x.name for x in Path("site/reefs").iterdir()) == [
+        "2020-01-01.tif",
+        "2020-01-02.tif",
+        "t.csv",
+    ]
+    assert_allclose(rg.open_raster("s3://reefs/*.tif"), sst, rtol=1e-7)
+    Path("site/reefs/2020-01-02.tif").write_text("overwritten")
+    assert [each.is_new for each in rg.run("c.yaml")] == [False, False, True]
+    with pytest.raises(rg.InputError, match="one of the inputs"):
+        rg.write({"s3://reefs/2020-01-01.tif": rg.open_raster("s3://reefs/2020-01-01.tif")})
+    with pytest.raises(rg.OutputError, match=r"Cannot write s3://closed/a\.tif"):
+        rg.write({"s3://closed/a.tif": sst})
+
+
+def test_outputs_go_wherever_fsspec_can_write():
+    surface = raster(seabed((5, 5)))
+    rg.write({"z.tif": surface})
+    rg.write({"memory://maps/z.tif": surface})
+    assert fsspec.filesystem("memory").cat("/maps/*") == {"/maps/z.tif": Path("z.tif").read_bytes()}
+    with pytest.raises(rg.InputError, match="Cannot write to nowhere://"):
+        rg.write({"nowhere://maps/z.tif": surface})

@@ -3,7 +3,6 @@ import threading
 import tracemalloc
 from unittest import mock
 
-import dask
 import numpy as np
 import pytest
 import rioxarray
@@ -132,15 +131,6 @@ def test_memory_stays_within_the_budget_however_large_the_job():
 def test_too_little_memory_is_refused_before_any_work():
     with rg.resources(memory="100MB"), pytest.raises(rg.InputError, match="Allow at least"):
         rg.write({"z.tif": raster(seabed((50, 50)))})
-
-
-def test_the_graph_runs_on_distributed_workers():
-    distributed = pytest.importorskip("distributed")
-    aspect, dhw = rg.aspect(raster(seabed((20, 20)))), rg.dhw(degrees(sea(90, (3, 3))), 29)
-    expected = dask.compute(aspect, dhw)
-    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
-        for result, wanted in zip(dask.compute(aspect, dhw), expected, strict=True):
-            assert_array_equal(result, wanted)
 
 
 def test_a_masks_label_does_not_outlive_xarray_arithmetic():

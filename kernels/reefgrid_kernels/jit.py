@@ -24,6 +24,10 @@ class _QuickCache(FunctionCache):
         with contextlib.suppress(OSError):
             return getattr(self, "_load_overload", super().load_overload)(sig, target_context)
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk need not stop the run.
+            super().save_overload(sig, data)
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk.

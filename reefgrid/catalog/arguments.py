@@ -36,6 +36,7 @@ class Reader:
 
     def __init__(self, folder: Path, names: Collection[str]) -> None:
         self._folder, self._names = folder, names
+        self.reads_outputs = False
         # Every reference made so far.
         self.references: list[Reference] = []
 
@@ -116,7 +117,7 @@ class Reader:
                 raise Fault(text.line, f"Put the values of `{argument}` inside [ ].")
             raise self.unknown(text)
         if Path in options:
-            return as_location(text.replace("\\", "/"), self._folder)
+            return as_location(text.replace("\\", "/"), self._folder, is_output=self.reads_outputs)
         return str(text) if str in options else None
 
 

@@ -112,9 +112,11 @@ def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
     for name in [*steps, *sources]:
         with catalog.checking(name.line, name):
             catalog.calls[name] = _call(name, named[name], name in sources, reader)
+    reader.reads_outputs = True
     for name, node in outputs.items():
         with catalog.checking(name.line, name):
             catalog.outputs += _outputs(name, node, reader)
+    reader.reads_outputs = False
     if not outputs:
         catalog.faults.append(Fault(1, "The catalog writes nothing. Add `outputs`."))
     if "region" in sections and not is_null(sections["region"]):

@@ -1,18 +1,18 @@
 """What a catalog would read, do and need, found without computing."""
 
 import shutil
-from pathlib import Path
 from typing import Any
 
 from reefgrid.catalog.running import Rehearsal, kind_of
 from reefgrid.errors import abridge
 from reefgrid.grid.time import describe_days
 from reefgrid.grid.units import format_bytes
+from reefgrid.io.publishing import working_folder
 from reefgrid.outputs.rasters import expected_bytes
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.resources import current_resources
 
-Rows = list[tuple[str | Path, str]]
+Rows = list[tuple[object, str]]
 
 
 def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
@@ -45,7 +45,8 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
     outputs: Rows = [
         (x.path, _shape(result) + notes.get(x.path, "")) for result, x in rehearsal.outputs
     ]
-    folder = next(each for each in rehearsal.outputs[0][1].path.absolute().parents if each.exists())
+    home = working_folder(rehearsal.outputs[0][1].path)
+    folder = next(each for each in (home, *home.parents) if each.exists())
     limits, free = current_resources(), format_bytes(shutil.disk_usage(folder).free)
     allowed = f"{format_bytes(limits.memory)} allowed, with {limits.workers} worker(s)"
     needs: Rows = [

@@ -10,9 +10,11 @@ from reefgrid.catalog.arguments import Reference
 from reefgrid.catalog.document import Fault
 from reefgrid.catalog.parsing import Call, Catalog, parse
 from reefgrid.errors import CatalogError, InputError, suggest
+from reefgrid.io.cache import remembering
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import Destination
-from reefgrid.outputs.writing import PathGuard, Written, prepare, source_files, write_prepared
+from reefgrid.outputs.records import Written
+from reefgrid.outputs.writing import PathGuard, prepare, source_files, write_prepared
 from reefgrid.spatial.clipping import read_region
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import is_table
@@ -25,8 +27,10 @@ def run(
     vars: Mapping[str, Any] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
 ) -> list[Written]:
-    """Check a whole catalog, then compute and write its outputs.
+    """Check a whole catalog, then compute and write those of its outputs that would change.
 
     Parameters
     ----------
@@ -34,10 +38,12 @@ def run(
         The YAML file.
     vars
         Values to use in place of those under its `vars`.
-    workers, memory
+    workers, memory, scheduler
         As for `resources`.
+    force
+        Compute everything again.
     """
-    with resources(workers=workers, memory=memory):
+    with resources(workers=workers, memory=memory, scheduler=scheduler), remembering(not force):
         return Rehearsal(Path(catalog), vars or {}).perform()
 
 
@@ -97,6 +103,8 @@ class Rehearsal:
         try:
             return write_prepared(outputs)
         except InputError as error:
+            if error.argument == "memory":
+                raise
             raise CatalogError(
                 f"{self.catalog.path}:{self._line_of(error.about)}: {error}"
             ) from error

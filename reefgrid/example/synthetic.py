@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
-from reefgrid.io.files import published
+from reefgrid.io.publishing import published
 from reefgrid_kernels.jit import Array
 
 _LABEL = "Synthetic data, made by `reefgrid example`. Not observations."

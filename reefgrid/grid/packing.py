@@ -1,7 +1,7 @@
 """How stored numbers map to values and to nodata."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Packing:
     unsigned: bool = False
     # The step between the values that packed integers can hold.
     resolution: float = 0.0
+    item_bytes: int = field(default=4, compare=False)
 
     @classmethod
     def from_attrs(
@@ -75,6 +76,7 @@ class Packing:
             valid,
             unsigned,
             abs(scale) * (is_packed and dtype.kind != "f"),
+            dtype.itemsize,
         )
 
     def unpack_box(

@@ -1,20 +1,17 @@
-"""Finding input files, and making output files appear only when they are whole."""
+"""Finding input files, here or on a server."""
 
 import contextlib
+import hashlib
 import os
-import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reefgrid.errors import InputError, OutputError, ReefgridError, suggest
+from reefgrid.errors import InputError, ReefgridError, suggest
 from reefgrid.locations import Location
 
 if TYPE_CHECKING:
     from reefgrid.io.remote.cache import Remote
-
-# What GIS programs keep beside a raster, and would go on showing for its replacement.
-_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
 
 
 def require_file(path: Path, argument: str = "path") -> Path:
@@ -38,6 +35,19 @@ def found(location: Location, argument: str = "path") -> "Path | Remote":
     return location if isinstance(location, Remote) else Remote.find(location)
 
 
+def file_version(location: Location, companions: Sequence[str] = ()) -> object:
+    """Something that changes whenever the file, or all in the folder, may have. None if unknown."""
+    if not isinstance(location, Path):
+        return getattr(location, "version", None) and getattr(location, "folder").name  # noqa: B009
+    paths = sorted(location.rglob("*")) if location.is_dir() else [location, *map(Path, companions)]
+    try:
+        # Copying can preserve a modification time, but not the time of the change itself.
+        facts = [(str(x), (s := x.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for x in paths]
+    except OSError:
+        return None
+    return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
+
+
 def local_copy(location: Location) -> Path:
     file = found(location)
     return file if isinstance(file, Path) else file.download()
@@ -55,32 +65,3 @@ def reading(location: Location) -> Iterator[None]:
         message = f"Cannot read {location}: {reason}."
         remedy = "If the file is damaged or incomplete, fetch it again."
         raise InputError(f"{message} {remedy}", about=str(location)) from error
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Blame `path` for a failure of the file system."""
-    try:
-        yield
-    except OSError as error:
-        if type(error).__module__ != "builtins":  # Ours, or a broken download's.
-            raise
-        raise OutputError(
-            f"Cannot write {path}: {error.strerror or error}. Check the folder's permissions and "
-            "free space; any earlier file of that name is untouched."
-        ) from error
-
-
-@contextlib.contextmanager
-def published(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, and rename it to `path` if all goes well."""
-    partial = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            for suffix in _SIDECARS:
-                path.with_name(path.name + suffix).unlink(missing_ok=True)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -12,16 +13,25 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.grid.units import parse_length
+from reefgrid.io.cache import cache_folder, recall, remember
+from reefgrid.io.publishing import published
 from reefgrid.io.tables.columns import as_table, evaluate, numeric_column, usual_column
 from reefgrid.io.tables.places import with_points
 from reefgrid.models import validation as scoring
 from reefgrid.models.forest import fit_forest
 from reefgrid.models.linear import Linear, fit_linear
 from reefgrid.models.model import Estimator, Model, Predictor
+from reefgrid.models.storage import load_model, save_model
+from reefgrid.tiling.budget import Budget, too_little_memory
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import Table, operation, rehearsed_by
+from reefgrid.tiling.resources import current_resources
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
+
+# As scikit-learn grows it, as it is converted and packed, and again in the model being validated.
+_BYTES_PER_NODE = 260
 
 
 def _rehearse(data: Table, method: str, response: str, predictors: Any, **options: Any) -> Model:
@@ -89,12 +99,54 @@ def fit(
     if np.ptp(observed) == 0:
         message = f"'{response}' is {observed[0]:g} in all {observed.size} complete rows."
         raise InputError(f"{message} A model needs a response that varies.", "response")
+    data = data[complete]
+    options = method, response, validation, folds, block_size, trees, min_leaf, seed
+    places = data.geometry.to_wkb().tolist() if hasattr(data, "crs") else _plain_places(data)
+    made_from = options, _describe(data, names, values), str(getattr(data, "crs", "")), places
+    path = cache_folder("stages", digest(*made_from, values, observed)) / "model.rgm"
+    if (model := recall(path, load_model)) is None:
+        model = _fit(data, names, values, observed, *options)
+        remember(path, functools.partial(_save, model))
+    metrics, headline = model.tables["metrics"], "auc" if model.outcome == "probability" else "r2"
+    logger.info(
+        "A %s of '%s' on %d rows: %s %.2f (%s).",
+        method, response, observed.size,
+        headline.upper(), metrics[headline][0], metrics["scored_on"][0],
+    )  # fmt: skip
+    return replace(model, files=_files(data))
+
+
+def _plain_places(data: Table) -> list[Any]:
+    names = (usual_column(data, role, "data", "The table") for role in ("longitude", "latitude"))
+    return [data[name].tolist() for name in names if name]
+
+
+def _save(model: Model, path: Path) -> None:
+    with published(path) as draft:
+        save_model(model, draft)
+
+
+def _fit(
+    data: Table,
+    names: list[str],
+    values: Array,
+    observed: Array,
+    method: str,
+    response: str,
+    validation: str | None,
+    folds: int,
+    block_size: Any,
+    trees: int,
+    min_leaf: int | None,
+    seed: int,
+) -> Model:
     binary = bool(np.isin(observed, (0, 1)).all())
     settings: dict[str, Any] = {"rows": observed.size}
     train: Callable[[Array, Array], Estimator] = functools.partial(
         fit_linear, logit=binary, names=names
     )
     if method == "random_forest":
+        _require_memory_for(trees, observed.size, min_leaf or (3 if binary else 5))
         growth = {"trees": int(trees), "min_leaf": min_leaf and int(min_leaf), "seed": int(seed)}
         train = functools.partial(fit_forest, binary=binary, **growth)  # type: ignore[arg-type]
         settings |= {key: value for key, value in growth.items() if value is not None}
@@ -104,7 +156,7 @@ def fit(
     rises = None
     try:
         if validation != "none":
-            parts = _folds(data[complete], observed, binary, validation, folds, block_size, seed)
+            parts = _folds(data, observed, binary, validation, folds, block_size, seed)
             predicted, rises = scoring.cross_validate(train, values, observed, parts.of_row, seed)
             rows.insert(0, (parts.name, scoring.scores(observed, predicted, binary, parts.of_row)))
     except InputError as error:
@@ -121,13 +173,17 @@ def fit(
     }
     if isinstance(estimator, Linear):
         tables["coefficients"] = estimator.table(names, observed.size)
-    headline = "auc" if binary else "r2"
-    logger.info(
-        "Fitted a %s of '%s' to %d rows: %s %.2f (%s).",
-        method, response, observed.size, headline.upper(), rows[0][1][headline], rows[0][0],
-    )  # fmt: skip
     outcome, described = "probability" if binary else "value", _describe(data, names, values)
-    return Model(method, response, outcome, described, estimator, settings, tables, _files(data))
+    return Model(method, response, outcome, described, estimator, settings, tables)
+
+
+def _require_memory_for(trees: int, rows: int, min_leaf: int) -> None:
+    # Each distinct row of a tree's sample may get a leaf, and so a split.
+    needed = int(trees * 1.3 * rows / min_leaf * _BYTES_PER_NODE)
+    if needed > (budget := Budget.of(current_resources())).tile + budget.ahead:
+        raise too_little_memory(
+            budget, "The forest", needed, "or lower `trees` or raise `min_leaf`"
+        )
 
 
 def _check_options(

@@ -26,7 +26,12 @@ class Linear:
     def check(self, n_predictors: int) -> None:
         size = n_predictors + 1
         shapes = self.estimates.shape, self.covariance.shape, self.logit.shape
-        if shapes != ((size,), (size, size), ()) or not np.isfinite(self.estimates).all():
+        kinds = self.estimates.dtype.name, self.covariance.dtype.name, self.logit.dtype.name
+        if (
+            kinds != ("float64", "float64", "bool")
+            or shapes != ((size,), (size, size), ())
+            or not np.isfinite(self.estimates).all()
+        ):
             raise ValueError("its coefficients do not fit its predictors")
 
     def predict(self, values: Array) -> Array:

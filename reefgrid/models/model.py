@@ -1,9 +1,12 @@
 """A fitted model: plain data, whatever its method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from reefgrid.errors import InputError
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import Table
 from reefgrid_kernels.jit import Array
 
@@ -55,6 +58,14 @@ class Model:
     def summary(self) -> str:
         settings = "".join(f", {key}={value}" for key, value in self.settings.items())
         return f"{self.method}({self.response} ~ {' + '.join(self.names)}{settings})"
+
+    @property
+    def fingerprint(self) -> str | None:
+        """A digest of how it predicts. None for an estimator that is not plain data."""
+        if not is_dataclass(self.estimator):
+            return None
+        arrays = [getattr(self.estimator, each.name) for each in fields(self.estimator)]
+        return digest(*arrays) if all(isinstance(each, np.ndarray) for each in arrays) else None
 
     @property
     def parts(self) -> list[str]:

@@ -86,7 +86,14 @@ def predict(
         "classes" if model.outcome == "class" else "continuous",
     )
     function = functools.partial(_predict_block, model.estimator)
-    result = Mapped(function, [*map(on_grid, model.predictors)], meaning, task_cells=_TASK_CELLS)
+    result = Mapped(
+        function,
+        [*map(on_grid, model.predictors)],
+        meaning,
+        identity=model.fingerprint,
+        task_cells=_TASK_CELLS,
+        copies=12 + 3 * len(model.names),
+    )
     result.files |= set(model.files)
     return result
 

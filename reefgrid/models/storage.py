@@ -11,7 +11,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.units import format_bytes
-from reefgrid.io.files import local_copy, published
+from reefgrid.io.files import local_copy
 from reefgrid.locations import as_location
 from reefgrid.models.forest import Forest
 from reefgrid.models.linear import Linear
@@ -26,6 +26,7 @@ _DESCRIPTION = "model.json"
 
 
 def save_model(model: Model, path: Path) -> None:
+    """Write straight to `path`, which the caller publishes."""
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": {x: importlib.metadata.version(x) for x in ("reefgrid", "scikit-learn")},
@@ -35,10 +36,7 @@ def save_model(model: Model, path: Path) -> None:
         },
         "predictors": [dataclasses.asdict(predictor) for predictor in model.predictors],
     }
-    with (
-        published(path) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_DESCRIPTION, "w") as file:
             file.write(json.dumps(description, indent=1).encode())
         for array in dataclasses.fields(_ESTIMATORS[model.method]):
@@ -78,9 +76,28 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         with archive.open(f"{array.name}.npy") as file:
             arrays[array.name] = np.lib.format.read_array(file, allow_pickle=False)
     predictors = tuple(Predictor(**each) for each in description["predictors"])
+    _check_description(description)
     estimator = kind(**arrays)
     estimator.check(len(predictors))
     plain = {
         key: description[key] for key in ("method", "response", "outcome", "settings", "tables")
     }
     return Model(**plain, predictors=predictors, estimator=estimator, files=(str(path.absolute()),))
+
+
+def _check_description(description: dict[str, Any]) -> None:
+    """Its values reach file metadata and the interpolator, so they must be what they claim."""
+    texts = [description["response"], *(each["name"] for each in description["predictors"])]
+    labels = [
+        x.get(key) for x in description["predictors"] for key in ("units", "positive", "method")
+    ]
+    reaches = [each.get("max_distance") for each in description["predictors"]]
+    if not (
+        description["predictors"]
+        and description["outcome"] in ("probability", "value")
+        and all(isinstance(text, str) for text in texts)
+        and all(isinstance(label, str | None) for label in labels)
+        and all(isinstance(reach, str | int | float | None) for reach in reaches)
+        and all(isinstance(description[key], dict) for key in ("settings", "tables"))
+    ):
+        raise ValueError("its description is not a model's")

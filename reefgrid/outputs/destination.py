@@ -12,7 +12,8 @@ import numpy as np
 from reefgrid.errors import InputError, suggest
 from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
-from reefgrid.locations import Url, as_location
+from reefgrid.io.publishing import file_system
+from reefgrid.locations import Location, Url, as_location
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Operation
 
@@ -26,7 +27,7 @@ EXTENSIONS = {
 
 @dataclass(frozen=True)
 class Destination:
-    path: Path
+    path: Location
     dtype: str | None
     nodata: float | None
     scale: float | None
@@ -43,7 +44,7 @@ class Destination:
         if kind != "raster" and (options or TIME in str(self.path)):
             raise InputError(f"`{[*options, TIME][0]}` applies only to rasters, not to a {kind}.")
 
-    def files(self, layer: Layer) -> dict[Path, Any]:
+    def files(self, layer: Layer) -> dict[Location, Any]:
         """Each file that a raster becomes, and its steps."""
         if TIME not in str(self.path):
             if layer.steps.size >= 2**16:
@@ -51,7 +52,10 @@ class Destination:
             return {self.path: layer.steps}
         if layer.times is None and layer.meaning.date is None:
             raise InputError(f"'{layer}' has no dates. Take {TIME} out of the path.", "path")
-        paths = [Path(str(self.path).replace(TIME, label)) for label in band_descriptions(layer)]
+        template = getattr(self.path, "secret", str(self.path))
+        paths = [
+            type(self.path)(template.replace(TIME, label)) for label in band_descriptions(layer)
+        ]
         return {path: np.array([step]) for step, path in enumerate(paths)}
 
     def encoding(self, layer: Layer) -> Encoding:
@@ -96,7 +100,9 @@ def _destination(
     overviews: Literal["average", "nearest", "mode"] | None = None,
 ) -> Destination:
     if isinstance(file := as_location(path), Url):
-        raise InputError(f"Outputs must be local files, not {file}.", "path")
+        if file.parts.scheme.startswith("http"):
+            raise InputError(f"Cannot write to {file}. Use a path, or a bucket's address.", "path")
+        file_system(file)
     if file.suffix.lower() not in (known := [x for each in EXTENSIONS.values() for x in each]):
         raise InputError(
             f"Cannot write '{file.name}'. End the name with {', '.join(known)}.", "path"
@@ -113,5 +119,5 @@ DESTINATION = Operation(_destination)
 def destination(path: Path | str, options: Mapping[str, Any]) -> Destination:
     for key in options.keys() - DESTINATION.parameters.keys():
         raise InputError(f"Outputs have no option '{key}'. {suggest(key, DESTINATION.parameters)}")
-    result: Destination = DESTINATION.call({"path": path, **options})
+    result: Destination = DESTINATION.call({"path": as_location(path, is_output=True), **options})
     return result

@@ -3,64 +3,112 @@
 import contextlib
 import functools
 import importlib.metadata
+import logging
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.window import Window
+from reefgrid.io.cache import is_remembering
 from reefgrid.io.cog.directories import Band, gdal_tags
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid.io.cog.writer import CogWriter
+from reefgrid.locations import Location
 from reefgrid.outputs.destination import Destination, band_descriptions
+from reefgrid.outputs.records import Written, note_written, up_to_date
 from reefgrid.tiling import blocks
-from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.budget import Job, Part
+from reefgrid.tiling.fingerprints import digest, step_digests
+from reefgrid.tiling.layer import Layer, require_times
+from reefgrid.tiling.mapped import take_steps
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.progress import progress_bar
-from reefgrid.tiling.scheduler import Job, expected_memory, run_jobs, run_tasks
+from reefgrid.tiling.scheduler import expected_memory, run_jobs, run_tasks, tile_blocks
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
+logger = logging.getLogger(__name__)
+
 
 class _Output(NamedTuple):
+    """Each file's steps, and the digest of what it is made from if that is known."""
+
     layer: Layer
-    files: dict[Path, Array]
+    files: dict[Location, tuple[Array, str | None]]
     writer: CogWriter
 
 
-def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> dict[Path, dict[str, float]]:
-    """Write the files, and return each one's statistics in the raster's own units."""
+def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]:
+    """Write the files that are not up to date."""
+    written: dict[Location, Written | None] = {}
     with contextlib.ExitStack() as stack:
         outputs = []
         for layer, target in rasters:
-            writer = CogWriter(target.encoding(layer), layer.steps.size, target.path)
-            outputs.append(
-                _Output(layer, target.files(layer), stack.enter_context(contextlib.closing(writer)))
-            )
-        jobs = _jobs([(each.layer, each.writer.encoding) for each in outputs])
-        results = stack.enter_context(contextlib.closing(run_jobs(jobs, "Computing")))
+            encoding, files = target.encoding(layer), target.files(layer)
+            made_from = _digests(layer, encoding, files)
+            written |= {path: up_to_date(path, made_from[path]) for path in files}
+            if not (stale := [path for path in files if written[path] is None]):
+                continue
+            if len(stale) < len(files):  # So each file is one step.
+                steps = np.concatenate([files[path] for path in stale])
+                layer = take_steps(layer, steps, require_times(layer, "raster").take(steps))
+                files = {path: np.array([step]) for step, path in enumerate(stale)}
+            writer = CogWriter(encoding, layer.steps.size, target.path)
+            stack.enter_context(contextlib.closing(writer))
+            outputs.append(_Output(layer, {x: (files[x], made_from[x]) for x in stale}, writer))
+        if outputs:
+            written |= {each.path: each for each in _compute(outputs)}
+    return [each for each in written.values() if each]
+
+
+def _digests(
+    layer: Layer, encoding: Encoding, files: dict[Location, Array]
+) -> dict[Location, str | None]:
+    if not is_remembering() or (digests := step_digests(layer)) is None:
+        return dict.fromkeys(files)
+    labels = band_descriptions(layer)
+    common = digest(replace(encoding, name=""), layer.meaning, layer.history)
+    return {
+        path: digest(common, [(labels[i], digests[i]) for i in steps])
+        for path, steps in files.items()
+    }
+
+
+def _compute(outputs: list[_Output]) -> list[Written]:
+    encoded = [(each.layer, each.writer.encoding) for each in outputs]
+    with contextlib.closing(
+        run_jobs(_jobs(encoded), "Computing", _index_bytes(encoded))
+    ) as results:
         for index, parts in results:
             outputs[index].writer.add(parts)
-        for level in range(max(len(each.writer.encoding.levels) for each in outputs)):
-            for _ in run_tasks(task for each in outputs for task in each.writer.unfinished(level)):
-                pass
-        tasks = [
-            Task(_publish, each, path, steps, descriptions)
-            for each in outputs
-            for descriptions in [band_descriptions(each.layer)]
-            for path, steps in each.files.items()
-        ]
-        statistics = {}
-        with (
-            progress_bar("Writing", len(tasks)) as advance,
-            contextlib.closing(run_tasks(tasks)) as published,
-        ):
-            for path, found in published:
-                statistics[path] = found
-                advance(1)
-        return statistics
+    for level in range(max(len(each.writer.encoding.levels) for each in outputs)):
+        for _ in run_tasks(task for each in outputs for task in each.writer.unfinished(level)):
+            pass
+    tasks = [
+        Task(_publish, each, path, descriptions)
+        for each in outputs
+        for descriptions in [band_descriptions(each.layer)]
+        for path in each.files
+    ]
+    written = []
+    with (
+        progress_bar("Writing", len(tasks)) as advance,
+        contextlib.closing(run_tasks(tasks)) as results,
+    ):
+        for facts in results:
+            written.append(note_written(*facts))
+            advance(1)
+    for layer, _, writer in outputs:
+        if not writer.statistics(layer.steps)["VALID_PERCENT"]:
+            logger.warning("Every cell of %s is nodata.", writer.encoding.name)
+    return written
+
+
+def _index_bytes(outputs: list[tuple[Layer, Encoding]]) -> int:
+    return sum(CogWriter.index_bytes(encoding, layer.steps.size) for layer, encoding in outputs)
 
 
 def expected_bytes(rasters: Sequence[tuple[Layer, Destination]]) -> tuple[int, list[int]]:
@@ -70,7 +118,7 @@ def expected_bytes(rasters: Sequence[tuple[Layer, Destination]]) -> tuple[int, l
         layer.steps.size * np.dtype(encoding.dtype).itemsize * sum(x.size for x in encoding.levels)
         for layer, encoding in encoded
     ]
-    return expected_memory(_jobs(encoded)), sizes
+    return expected_memory(_jobs(encoded), _index_bytes(encoded)), sizes
 
 
 def _jobs(outputs: list[tuple[Layer, Encoding]]) -> list[Job]:
@@ -80,25 +128,22 @@ def _jobs(outputs: list[tuple[Layer, Encoding]]) -> list[Job]:
         grid = next((x for x in groups if x.matches(layer.grid)), layer.grid)
         groups.setdefault(grid, []).append(index)
 
-    def build(members: list[int], plan: Plan, tile: Window) -> list[Task]:
+    def build(members: list[int], plan: Plan, tile: Window, part: Part) -> list[Task]:
         tasks = []
         for index in members:
             layer, encoding = outputs[index]
-            series = plan.series(layer, tile, layer.steps)
-            for steps in plan.blocks(layer, tile, layer.steps):
-                task = Task(_encode, index, encoding, tile, steps, series.take(steps))
+            for steps, block in tile_blocks(plan, layer, tile, part):
+                task = Task(_encode, index, encoding, tile, steps, block)
                 task.nbytes = blocks.block_bytes(steps.size, tile) * 4 // 3
+                task.scratch = blocks.block_bytes(2 if encoding.is_float else 7, tile) + 3 * 2**20
                 tasks.append(task)
         return tasks
 
-    jobs = [
-        Job(
-            [outputs[index][0] for index in members],
-            grid.window,
-            functools.partial(build, members),
-        )
-        for grid, members in groups.items()
-    ]
+    jobs = []
+    for grid, members in groups.items():
+        layers = [outputs[index][0] for index in members]
+        result_bytes = sum(5 * layer.steps.size for layer in layers)
+        jobs.append(Job(layers, grid.window, functools.partial(build, members), result_bytes))
     return sorted(jobs, key=lambda job: job.window.size)
 
 
@@ -111,23 +156,29 @@ def _software() -> str:
     return f"reefgrid {importlib.metadata.version('reefgrid')}"
 
 
-def _publish(
-    output: _Output, path: Path, steps: Array, descriptions: list[str]
-) -> tuple[Path, dict[str, float]]:
-    layer, _, writer = output
+def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[Any, ...]:
+    (layer, _, writer), (steps, made_from) = output, output.files[path]
     bands = []
     for index, step in enumerate(steps):
         statistics = writer.statistics(steps[index : index + 1])
-        tags = {f"STATISTICS_{name}": repr(value) for name, value in statistics.items()}
-        bands.append(Band(descriptions[step], tags))
+        figures = {f"STATISTICS_{name}": repr(value) for name, value in statistics.items()}
+        bands.append(Band(descriptions[step], figures))
     about = {key: text for key, text in layer.meaning.attrs.items() if key not in ("units", "date")}
     about |= {"period": layer.times.period} if layer.times else {}
     about |= {"software": _software(), "history": "\n".join(layer.history)}
-    writer.publish(
-        path, steps, gdal_tags(layer.grid, writer.encoding, layer.meaning.units, about, bands)
+    tags = gdal_tags(layer.grid, writer.encoding, layer.meaning.units, about, bands)
+    return path, made_from, writer.publish(path, steps, tags), _summary(output, steps)
+
+
+def _summary(output: _Output, steps: Array) -> str:
+    layer, statistics, scale = (
+        output.layer,
+        output.writer.statistics(steps),
+        output.writer.encoding.scale,
     )
-    scales = {"VALID_PERCENT": 1.0}
-    found = writer.statistics(steps)
-    return path, {
-        key: value * scales.get(key, writer.encoding.scale) for key, value in found.items()
-    }
+    text = f"{layer.grid.height} x {layer.grid.width}" + f" x {steps.size} bands" * (steps.size > 1)
+    if not statistics["VALID_PERCENT"]:
+        return f"{text}, all nodata"
+    units = "" if layer.meaning.units in (None, "1") else f" {layer.meaning.units}"
+    extremes = f"{statistics['MINIMUM'] * scale:.4g} to {statistics['MAXIMUM'] * scale:.4g}{units}"
+    return f"{text}, {extremes}, {statistics['VALID_PERCENT']:.3g}% of cells"

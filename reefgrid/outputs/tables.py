@@ -8,14 +8,14 @@ import pandas as pd
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
-from reefgrid.io.files import published
+from reefgrid.locations import Location
 
 _PACKAGES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
 _WORKSHEET_ROWS = 2**20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def check_table(table: pd.DataFrame, path: Path) -> None:
+def check_table(table: pd.DataFrame, path: Location) -> None:
     suffix = path.suffix.lower()
     if suffix in _PACKAGES:
         with needs_extra("tables", f"Writing {suffix}"):
@@ -35,29 +35,29 @@ def check_table(table: pd.DataFrame, path: Path) -> None:
             raise InputError(f"{message} Rename one, or write a .csv.", "path")
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    with published(path) as partial:
-        match path.suffix.lower():
-            case ".csv":
-                _with_coordinates(table).pipe(_without_formulas).to_csv(
-                    partial, index=False, encoding="utf-8"
+def write_table(table: pd.DataFrame, path: Path, layer: str) -> None:
+    """Write straight to `path`, which the caller publishes."""
+    match path.suffix.lower():
+        case ".csv":
+            _with_coordinates(table).pipe(_without_formulas).to_csv(
+                path, index=False, encoding="utf-8"
+            )
+        case ".xlsx":
+            # Every string is stored as one, so none needs marking.
+            with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+                sheet = book.book.add_worksheet("table")
+                sheet.add_write_handler(
+                    str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else 0
                 )
-            case ".xlsx":
-                # Every string is stored as one, so none needs marking.
-                with pd.ExcelWriter(partial, engine="xlsxwriter") as book:
-                    sheet = book.book.add_worksheet("table")
-                    sheet.add_write_handler(
-                        str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else 0
-                    )
-                    _with_coordinates(table).to_excel(book, sheet_name="table", index=False)
-            case ".parquet":
-                plain = table.copy()
-                plain.attrs = {}  # They name the user's folders.
-                plain.to_parquet(partial, index=False)
-            case ".geojson":
-                _write_vector(table.to_crs(LONGITUDE_LATITUDE), partial, path.stem, "GeoJSON")
-            case _:
-                _write_vector(table, partial, path.stem, "GPKG")
+                _with_coordinates(table).to_excel(book, sheet_name="table", index=False)
+        case ".parquet":
+            plain = table.copy()
+            plain.attrs = {}  # They name the user's folders.
+            plain.to_parquet(path, index=False)
+        case ".geojson":
+            _write_vector(table.to_crs(LONGITUDE_LATITUDE), path, layer, "GeoJSON")
+        case _:
+            _write_vector(table, path, layer, "GPKG")
 
 
 def _write_vector(table: pd.DataFrame, path: Path, layer: str, driver: str) -> None:

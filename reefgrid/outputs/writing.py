@@ -1,32 +1,23 @@
 """Writing any mix of rasters, tables and models."""
 
-import logging
+import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reefgrid.errors import InputError
+from reefgrid.errors import InputError, OutputError
+from reefgrid.io.cache import is_remembering
+from reefgrid.io.publishing import clear_litter, drafting, working_folder
+from reefgrid.locations import Location
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import Destination, destination
 from reefgrid.outputs.rasters import write_rasters
+from reefgrid.outputs.records import Written, note_written, table_digest, up_to_date
 from reefgrid.spatial.clipping import Region, cut_to, read_region
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import as_layer, is_raster, is_table
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Written:
-    """A finished file, and a line about what it holds. It can be used as a path."""
-
-    path: Path
-    summary: str
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[Written]:
@@ -37,9 +28,10 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
     Parameters
     ----------
     outputs
-        Paths mapped to rasters (.tif), tables (.csv, .gpkg and others) and models (.rgm). A time
-        series has a band for each step, or a file for each if the path holds `{time}`. For options,
-        map the path to a pair such as `(raster, {"dtype": "int16", "scale": 0.01})`.
+        Paths or bucket addresses mapped to rasters (.tif), tables (.csv, .gpkg and others) and
+        models (.rgm). A time series has a band for each step, or a file for each if the path
+        holds `{time}`. For options, map the path to a pair such as
+        `(raster, {"dtype": "int16", "scale": 0.01})`.
     region
         Cuts the rasters, as `clip` does.
     """
@@ -84,59 +76,68 @@ def source_files(result: Any) -> Sequence[str]:
     return list(result.attrs.get("files", ()) if is_table(result) else getattr(result, "files", ()))
 
 
+def files_of(result: Any, target: Destination) -> list[Location]:
+    return list(target.files(result)) if isinstance(result, Layer) else [target.path]
+
+
 class PathGuard:
-    """Keeps outputs from overwriting a source, or one another."""
+    """Keeps outputs from overwriting a source or one another, or failing only after the work."""
 
     def __init__(self, sources: Sequence[str]) -> None:
-        self._sources = {self._identity(Path(source)) for source in set(sources)}
+        self._sources = {self._identity(source) for source in set(sources)}
         self._claimed: set[str] = set()
 
     @staticmethod
-    def _identity(path: Path) -> object:
-        status = path.stat() if os.path.exists(path) else None  # noqa: PTH110 (never raises)
-        return (status.st_dev, status.st_ino) if status else path
+    def _identity(path: str) -> object:
+        try:
+            status = Path(path).stat()
+        except OSError:
+            return path
+        return status.st_dev, status.st_ino
 
     def claim(self, result: Any, target: Destination) -> None:
-        for path in target.files(result) if isinstance(result, Layer) else [target.path]:
+        paths = files_of(result, target)
+        for path in paths:
             # Names that differ only in case are one file on macOS and Windows.
-            name = os.path.realpath(path).casefold()
+            name = os.path.realpath(path).casefold() if isinstance(path, Path) else str(path)
             problem = "is also written by another output" if name in self._claimed else None
-            problem = "is one of the inputs" if self._identity(path) in self._sources else problem
-            problem = "is a folder" if os.path.isdir(path) else problem  # noqa: PTH112
+            problem = (
+                "is one of the inputs" if self._identity(str(path)) in self._sources else problem
+            )
+            problem = "is a folder" if os.path.isdir(str(path)) else problem  # noqa: PTH112
             if problem:
                 raise InputError(f"{path} {problem}. Choose another name.", "path")
             self._claimed.add(name)
+        folder = working_folder(paths[0])
+        nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            message = f"Cannot write {paths[0]}: {nearest} is not a folder that you may write in."
+            raise OutputError(f"{message} Change its permissions, or choose another.")
 
 
 def write_prepared(prepared: Sequence[tuple[Any, Destination]]) -> list[Written]:
     """Tables and models go first: they are already computed, and must outlast a failing raster."""
-    summaries: dict[Path, str] = {}
-    for result, target in prepared:
-        if isinstance(result, Model):
-            from reefgrid.models.storage import save_model
-
-            save_model(result, target.path)
-            summaries[target.path] = f"{result.method} of {result.response}"
-        elif is_table(result):
-            from reefgrid.outputs.tables import write_table
-
-            write_table(result, target.path)
-            summaries[target.path] = f"{len(result)} rows, {result.shape[1]} columns"
+    for folder in {working_folder(path) for each in prepared for path in files_of(*each)}:
+        clear_litter(folder)
     rasters = [(result, target) for result, target in prepared if isinstance(result, Layer)]
-    statistics = write_rasters(rasters) if rasters else {}
-    for layer, target in rasters:
-        files = target.files(layer)
-        for path, steps in files.items():
-            summaries[path] = _summary(layer, steps.size, statistics[path])
-        if not any(statistics[path]["VALID_PERCENT"] for path in files):
-            logger.warning("Every cell of %s is nodata.", target.path)
-    return [Written(path, summary) for path, summary in summaries.items()]
+    others = [(result, target) for result, target in prepared if not isinstance(result, Layer)]
+    return [_write_whole(result, target.path) for result, target in others] + write_rasters(rasters)
 
 
-def _summary(layer: Layer, n_bands: int, statistics: dict[str, float]) -> str:
-    text = f"{layer.grid.height} x {layer.grid.width}" + f" x {n_bands} bands" * (n_bands > 1)
-    if not statistics["VALID_PERCENT"]:
-        return f"{text}, all nodata"
-    units = "" if layer.meaning.units in (None, "1") else f" {layer.meaning.units}"
-    extremes = f"{statistics['MINIMUM']:.4g} to {statistics['MAXIMUM']:.4g}{units}"
-    return f"{text}, {extremes}, {statistics['VALID_PERCENT']:.3g}% of cells"
+def _write_whole(result: Any, path: Location) -> Written:
+    if isinstance(result, Model):
+        from reefgrid.models.storage import save_model as save
+
+        made_from = digest(result.fingerprint, result.summary, result.predictors, result.tables)
+        summary = f"{result.method} of {result.response}"
+    else:
+        from reefgrid.outputs.tables import write_table
+
+        save = functools.partial(write_table, layer=path.stem)  # type: ignore[assignment]
+        made_from = table_digest(result) if is_remembering() else ""
+        summary = f"{len(result)} rows, {result.shape[1]} columns"
+    if earlier := up_to_date(path, made_from):
+        return earlier
+    with drafting(path) as draft:
+        save(result, draft.path)
+    return note_written(path, made_from, draft.version, summary)

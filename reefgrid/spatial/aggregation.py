@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -115,6 +116,12 @@ class _Aggregate(Layer):
     def warm_up_steps(self) -> int:
         return 0
 
+    def recipe(self, step: int) -> object:
+        return self._how, self._needed[step]
+
+    def input_steps(self, step: int) -> list[Sequence[int]]:
+        return [self._groups[step].tolist()]
+
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         source = self.inputs[0]
         series = plan.series(source, window, np.concatenate([self._groups[step] for step in steps]))
@@ -125,7 +132,7 @@ class _Aggregate(Layer):
                 nbytes = blocks.block_bytes(3, window)
                 state = Task(_fold, self._how, state, series.take(block), nbytes=nbytes).ref
             task = Task(finish, state, int(self._needed[step]))
-            yield plan.computes(self, window, np.array([step]), task)
+            yield plan.computes(self, window, np.array([step]), task, copies=6)
 
 
 def _fold(how: str, state: State, block: Array) -> State:

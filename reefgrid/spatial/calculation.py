@@ -56,6 +56,7 @@ def calc(
         Meaning("calc", units, expression, "mask" if parsed.is_test else "continuous"),
         identity=("calc", expression, constants),
         skips_empty=False,
+        copies=3 + parsed.depth,
     )
 
 

@@ -15,6 +15,7 @@ from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
 from reefgrid.grid.window import Window
 from reefgrid.locations import Url
 from reefgrid.tiling import blocks
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped, crop
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_table, operation
@@ -103,7 +104,12 @@ def cut_to(layer: Layer, region: Any) -> Layer:
         # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
         shrunk = shapes.buffer(-_ON_THE_EDGE, join_style="mitre")
         shapes = np.where(shrunk.area > shapes.area / 2, shrunk.to_numpy(), shapes.to_numpy())
-        layer = Mapped(functools.partial(_mask, shapes), [layer], layer.meaning)
+        layer = Mapped(
+            functools.partial(_mask, shapes),
+            [layer],
+            layer.meaning,
+            identity=digest([x.wkb for x in shapes]),
+        )
     layer = layer.described(layer.meaning)
     layer.files |= set(region.attrs.get("files", ()))
     return layer

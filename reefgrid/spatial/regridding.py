@@ -136,7 +136,10 @@ class _Resampled(Layer):
             if series is not None:
                 how = self._placement, self._interpolator, self._method
                 task = Task(_resample, *how, window, under, series.take(block), *masks)
-            yield plan.computes(self, window, block, task)
+                # The places are float64, and a box also has a size and neighbours.
+                task.scratch = window.size * (160 if self._method in ("mean", "mode") else 72)
+                task.scratch += 16 * under.size * (self._method == "mode")
+            yield plan.computes(self, window, block, task, copies=0)
 
 
 def _resample(

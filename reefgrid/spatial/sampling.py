@@ -1,8 +1,7 @@
 """Reading rasters at surveys, by place and date."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import geopandas as gpd
@@ -10,11 +9,11 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.time import DAY
-from reefgrid.grid.window import Window
 from reefgrid.io.tables.columns import as_table
 from reefgrid.io.tables.dates import date_spans, with_dates
 from reefgrid.io.tables.places import with_points
 from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
+from reefgrid.spatial.point_reading import Column, read_columns
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import (
     Raster,
@@ -24,29 +23,9 @@ from reefgrid.tiling.operation import (
     operation,
     rehearsed_by,
 )
-from reefgrid.tiling.plan import Plan
-from reefgrid.tiling.scheduler import Job, run_jobs
-from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class _Column:
-    """One raster's column. `wanted` lists the rows within its place and dates, north first."""
-
-    name: str
-    layer: Layer
-    interpolator: Interpolator
-    rows: Array
-    columns: Array
-    steps: Array
-    wanted: Array
-    values: Array
-    distances: Array
-    # How many rows cannot have a value, by reason.
-    excluded: dict[str, int]
 
 
 def _rehearse(points: Table, rasters: Any, method: PointMethod, max_distance: Any) -> Table:
@@ -79,11 +58,11 @@ def sample(
     max_distance
         The reach, in metres or as a length such as "2 km". By default, two of the raster's cells.
     """
-    return _sample(points, rasters, method, max_distance, _read)
+    return _sample(points, rasters, method, max_distance, _read_and_report)
 
 
 def _sample(
-    points: Any, rasters: Any, method: str, max_distance: Any, read: Callable[[list[_Column]], None]
+    points: Any, rasters: Any, method: str, max_distance: Any, read: Callable[[list[Column]], None]
 ) -> Table:
     table, layers = _as_points(points), _named_layers(rasters)
     days = _days(table, points.attrs.get("time"), layers)
@@ -153,7 +132,7 @@ def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
 
 def _locate(
     name: str, layer: Layer, interpolator: Interpolator, table: gpd.GeoDataFrame, days: Array | None
-) -> _Column:
+) -> Column:
     def place(x: Array, y: Array) -> tuple[Array, Array, Array]:
         rows, columns = layer.grid.locate(x, y, table.crs.to_wkt())
         rows, columns = snapped(rows), layer.grid.nearest_turn(snapped(columns))
@@ -187,84 +166,18 @@ def _locate(
     wanted = np.flatnonzero(usable)
     wanted = wanted[np.argsort(rows[wanted], kind="stable")]
     values, distances = np.full(len(table), np.nan, np.float32), np.full(len(table), np.nan)
-    return _Column(
+    return Column(
         name, layer, interpolator, rows, columns, steps, wanted, values, distances, excluded
     )
 
 
-def _read(columns: list[_Column]) -> None:
-    by_grid: dict[Any, list[_Column]] = {}
-    for column in columns:
-        by_grid.setdefault(column.layer.grid, []).append(column)
-    jobs = [_job(group) for group in by_grid.values()]
-    by_name = {column.name: column for column in columns}
-    for name, indices, values, distances in run_jobs(jobs, "Sampling"):
-        by_name[name].values[indices], by_name[name].distances[indices] = values, distances
+def _read_and_report(columns: list[Column]) -> None:
+    read_columns(columns)
     for column in columns:
         _report(column)
 
 
-def _job(group: list[_Column]) -> Job:
-    sorted_rows = [column.rows[column.wanted] for column in group]
-
-    def build(plan: Plan, tile: Window) -> list[Task]:
-        inside = []
-        for column, rows in zip(group, sorted_rows, strict=True):
-            band = column.wanted[slice(*np.searchsorted(rows, tile[:2]))]
-            across = column.columns[band]
-            inside.append((column, band[(across >= tile.left) & (across < tile.right)]))
-        inside = [(column, indices) for column, indices in inside if indices.size]
-        if not inside:
-            return []
-        # One window for all, so that rasters made from the same source share its reads.
-        window = None
-        for column, indices in inside:
-            rows, across = column.rows[indices], column.columns[indices]
-            cells = Window(
-                int(rows[0]), int(rows[-1]) + 1, int(across.min()), int(across.max()) + 1
-            )
-            needed = column.interpolator.around(cells)
-            window = needed | (window or needed)
-        assert window is not None
-        plan.focus((column.layer, window) for column, _ in inside)
-        return [
-            task for column, indices in inside for task in _tasks(plan, column, window, indices)
-        ]
-
-    return Job([column.layer for column in group], group[0].layer.grid.window, build)
-
-
-def _tasks(plan: Plan, column: _Column, window: Window, indices: Array) -> Iterator[Task]:
-    indices = indices[np.argsort(column.steps[indices], kind="stable")]
-    steps = column.steps[indices]
-    series = plan.series(column.layer, window, np.unique(steps))
-    for block in plan.blocks(column.layer, window, np.unique(steps)):
-        here = indices[slice(*np.searchsorted(steps, [block[0], block[-1] + 1]))]
-        places = np.searchsorted(block, column.steps[here]), column.rows[here], column.columns[here]
-        yield Task(
-            _values, column.name, here, column.interpolator, window, series.take(block), *places
-        )
-
-
-def _values(
-    name: str,
-    indices: Array,
-    interpolator: Interpolator,
-    window: Window,
-    block: Array,
-    *places: Array,
-) -> tuple[str, Array, Array, Array]:
-    distances = np.empty(indices.size)
-    steps, rows, columns = places
-    return (
-        name,
-        indices,
-        interpolator.read(window, block, steps, rows, columns, distances),
-        distances,
-    )
-
-
-def _report(column: _Column) -> None:
+def _report(column: Column) -> None:
     found, total = int((~np.isnan(column.values)).sum()), column.values.size
     reach = f"with only nodata within {column.interpolator.reach:.0f} m"
     counts = column.excluded | {reach: column.wanted.size - found}

@@ -21,7 +21,7 @@ from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
-from reefgrid.tiling.resources import resources
+from reefgrid.tiling.resources import using
 from reefgrid.tiling.scheduler import iter_blocks
 from reefgrid_kernels import terrain
 from reefgrid_kernels.jit import Array
@@ -142,7 +142,7 @@ class SignCheck:
 
     @functools.cached_property
     def _fits_anywhere(self) -> bool:
-        with resources(workers=1):
+        with using(workers=1, client=False):
             return any(self._fits(block) for *_, block in iter_blocks(self._layer))
 
     def __call__(self, z: Array) -> None:

@@ -1,6 +1,7 @@
 """A time series with every calendar day in it."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,12 @@ class _GapsFilled(Layer):
                 "'%s' lacks %s, more than max_gap (%d days): windows that hold these are nodata.",
                 source, describe_days(days[self.blank_steps]), max_gap,
             )  # fmt: skip
+
+    def recipe(self, step: int) -> object:
+        return [self._weights[step]]
+
+    def input_steps(self, step: int) -> list[Sequence[int]]:
+        return [[self._before[step], self._after[step]]]
 
     def _needed(self, steps: Array) -> Array:
         usable = steps[~np.isnan(self._weights[steps])]

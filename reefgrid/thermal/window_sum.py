@@ -1,6 +1,7 @@
 """Summing a temperature excess over a window that slides through the days in order."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -50,6 +51,9 @@ class WindowSum(Layer):
     def warm_up_steps(self) -> int:
         return super().warm_up_steps + self._days - 1
 
+    def input_steps(self, step: int) -> list[Sequence[int]]:
+        return [range(step, step + self._days), [0], [0]]
+
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         daily, days = self.inputs[0], self._days
         fixed = [plan.read(layer, window, layer.steps) for layer in self.inputs[1:]]
@@ -68,7 +72,7 @@ class WindowSum(Layer):
                 task.nbytes = blocks.block_bytes(2, window)
                 state = task.ref.at(0)
                 if results.size:
-                    yield results, plan.computes(self, window, results, task)[1].at(1)
+                    yield results, plan.computes(self, window, results, task, copies=0)[1].at(1)
 
 
 def _slide(

@@ -58,6 +58,9 @@ class ArrayLayer(Layer):
             steps, rows, columns = map(max, chunks)
             self.chunking = Chunking(steps, rows, columns, chunks[1][0], chunks[2][0])
 
+    def recipe(self, step: int) -> None:
+        return None
+
     @functools.cached_property
     def _graph(self) -> Mapping[Any, Any]:
         return dict(self._chunked.__dask_graph__())
@@ -72,7 +75,7 @@ class ArrayLayer(Layer):
             when = slice(indices[0], indices[-1] + 1) if consecutive else indices
             cut = self._variable[*([when] if self.times else []), *window.slices]
             load = Task(_load, cut, self._packing)
-            yield plan.computes(self, window, block, load)
+            yield plan.computes(self, window, block, load, copies=4)
 
     def _plan_chunks(self, plan: Plan, window: Window, steps: Array) -> Planned:
         data = self._chunked

@@ -19,6 +19,9 @@ from reefgrid.tiling.scheduler import iter_blocks
 from reefgrid.tiling.to_xarray import to_dataarray
 from reefgrid_kernels.jit import Array
 
+# What a typical numpy function takes, in float32 tiles. One that takes more must be allowed for.
+_FUNCTION_COPIES = 12
+
 
 def map_tiles(
     function: Callable[..., Any],
@@ -49,7 +52,14 @@ def map_tiles(
     called = getattr(function, "__name__", type(function).__name__)
     meaning = Meaning(name or called.strip("<>"), units)
     apply = functools.partial(_apply, function, halo)
-    layer = Mapped(apply, list(layers.values()), meaning, halo=halo, skips_empty=False)
+    layer = Mapped(
+        apply,
+        list(layers.values()),
+        meaning,
+        halo=halo,
+        skips_empty=False,
+        copies=len(layers) + _FUNCTION_COPIES,
+    )
     step = f"{layer} = map_tiles({called}, {', '.join(map(repr, layer.inputs))}, halo={halo})"
     return to_dataarray(layer.described(meaning, [*layer.history, step]))
 

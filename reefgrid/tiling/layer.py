@@ -45,6 +45,7 @@ class Layer:
         identity: object = None,
     ) -> None:
         self.grid, self.times, self.meaning, self.inputs = grid, times, meaning, tuple(inputs)
+        self._identity = identity
         dates = times and (times.period, times.calendar, times.stamps.tobytes())
         parts = type(self), grid, dates, identity or uuid.uuid4(), [x.token for x in inputs]
         self.token: str = hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
@@ -78,6 +79,20 @@ class Layer:
     def input_windows(self, window: Window) -> list[Window]:
         """The cells of each input that `window` depends on."""
         return [window] * len(self.inputs)
+
+    def recipe(self, step: int) -> object:
+        """What decides a step besides the class, the grid and `input_steps`. None if unknown.
+
+        Unlike the identity, it must not change when the layer gains steps.
+        """
+        return self._identity
+
+    def input_steps(self, step: int) -> list[Sequence[int]]:
+        """The steps of each input that a step depends on: by default, those of its own date."""
+        day = self.times.starts[step : step + 1] if self.times else None
+        return [
+            [0] if day is None or not x.times else x.times.locate(day).tolist() for x in self.inputs
+        ]
 
     def pieces(self, plan: "Plan", window: Window) -> Iterable[Window]:
         """The fixed pieces that hold `window`."""

@@ -52,6 +52,7 @@ class Mapped(Layer):
 
     Static inputs arrive with one step, for the function to broadcast. If `skips_empty`, a block
     with an empty input is empty. `task_cells` spreads a costly function over several tasks.
+    While it runs, it takes the memory of `copies` blocks besides its result.
     """
 
     def __init__(
@@ -64,9 +65,10 @@ class Mapped(Layer):
         halo: int = 0,
         skips_empty: bool = True,
         task_cells: int | None = None,
+        copies: float = 1,
     ) -> None:
         super().__init__(inputs[0].grid, common_times(inputs), meaning, inputs, identity)
-        self._function, self._halo = function, halo
+        self._function, self._halo, self._copies = function, halo, copies
         self._skips_empty, self._task_cells = skips_empty, task_cells
         # A time series' pieces are too large to keep for the next tile.
         self.overlaps_inputs = halo > 0 and self.times is None
@@ -92,7 +94,9 @@ class Mapped(Layer):
                 cut = (slice(None), *self._padded(band).within(padded).slices)
                 call = self._function, self._skips_empty, band, block.size
                 task = Task(_apply, *call, *(ref.at(cut) for ref in refs))
-                results.append(plan.computes(self, band, block, task)[1])
+                results.append(
+                    plan.computes(self, self._padded(band), block, task, self._copies)[1]
+                )
             if len(bands) == 1:
                 yield block, results[0]
             else:
@@ -132,6 +136,12 @@ class View(Layer):
 
     def input_windows(self, window: Window) -> list[Window]:
         return [window.shift(*self._corner)]
+
+    def recipe(self, step: int) -> object:
+        return self._corner
+
+    def input_steps(self, step: int) -> list[Sequence[int]]:
+        return [[self._steps[step]]]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         series = plan.series(self.inputs[0], window.shift(*self._corner), self._steps[steps])

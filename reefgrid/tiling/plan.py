@@ -1,6 +1,6 @@
 """Turning requests for windows of layers into tasks, each planned once."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,9 +63,8 @@ class Plan:
     `share` scales the tiles down from their natural size, which is how memory is saved.
     """
 
-    def __init__(self, kept_bytes: int = 0, share: float = 1) -> None:
-        self.share = share
-        self._kept_bytes = kept_bytes
+    def __init__(self) -> None:
+        self.share = 1.0
         self._known: dict[Hashable, Series | Task] = {}
         self._extents: dict[Grid, Window] = {}
         self._pieced: set[str] = set()
@@ -117,8 +116,14 @@ class Plan:
     def read(self, layer: Layer, window: Window, steps: Array) -> Ref:
         return self.series(layer, window, steps).take(steps)
 
-    def computes(self, layer: Layer, window: Window, steps: Array, task: Task) -> tuple[Array, Ref]:
-        """Size and date a task that returns a block, so that it runs no sooner than it must."""
+    def computes(
+        self, layer: Layer, window: Window, steps: Array, task: Task, copies: float = 1
+    ) -> tuple[Array, Ref]:
+        """Size and date a task that returns a block, so that it runs no sooner than it must.
+
+        While it runs, it needs the memory of `copies` more such blocks.
+        """
+        task.scratch += int(copies * blocks.block_bytes(steps.size, window))
         task.nbytes += blocks.block_bytes(steps.size, window)
         if layer.times is not None:
             task.day = max(task.day, int(layer.times.starts[steps[0]].astype(int)))
@@ -132,12 +137,12 @@ class Plan:
         self._known[key] = task
         return task
 
-    def end_tile(self) -> None:
+    def end_tile(self, kept_bytes: int) -> None:
         """Forget all but the most recently used pieces that fit in `kept_bytes`."""
-        kept, room = [], self._kept_bytes
+        kept, room = [], kept_bytes
         for key, entry in reversed(self._known.items()):
             # The floor stops a multitude of tiny entries from slowing every tile down.
-            cost = max(entry.nbytes, self._kept_bytes // 2048)
+            cost = max(entry.nbytes, kept_bytes // 2048)
             if getattr(entry, "shared", True) and 0 < cost <= room:
                 kept.append((key, entry))
                 room -= cost
@@ -167,7 +172,4 @@ class Plan:
         for block in self.blocks(layer, largest, steps):
             views = [source.take(block).at(cut) for source, cut in zip(sources, cuts, strict=True)]
             task = Task(blocks.assemble, (block.size, *window.shape), places, *views)
-            yield self.computes(layer, window, block, task)
-
-
-Build = Callable[[Plan, Window], list[Task]]
+            yield self.computes(layer, window, block, task, copies=0)

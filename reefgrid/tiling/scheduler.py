@@ -1,153 +1,90 @@
 """One pass over rasters: tile by tile, and through time within each tile, in bounded memory."""
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any
 
-from reefgrid.errors import InputError
-from reefgrid.grid.units import format_bytes
+import numpy as np
+
 from reefgrid.grid.window import Window
+from reefgrid.tiling.budget import Budget, Job, Part, Tile, new_plan, plan_tiles
 from reefgrid.tiling.buffers import recycling
 from reefgrid.tiling.layer import Layer
-from reefgrid.tiling.plan import Build, Plan
+from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.pool import Pool, Ticket
 from reefgrid.tiling.progress import progress_bar
 from reefgrid.tiling.resources import current_resources
-from reefgrid.tiling.tasks import Task, in_time_order, peak_bytes
+from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels.jit import Array
 
-# Python, the libraries and the compiled kernels.
-_PROCESS_BYTES = 300_000_000
-_MOST_IDLE_BYTES = 48_000_000
-_MOST_KEPT_BYTES = 512_000_000
-_AHEAD_BYTES_PER_WORKER = 64_000_000
+Results = Generator[Any, None, None]
 _TILES_JUDGED = 4
-_SMALLEST_TILE = 16 * 16
-# A tiny tile may still draw on large pieces of a finer raster, which shrink with the share.
-_SMALLEST_SHARE = 1 / 64
 
 
-class Job(NamedTuple):
-    """`build` is called for each tile of `window`, and its tasks' results are delivered."""
+def run_jobs(jobs: Sequence[Job], title: str | None = None, reserved: int = 0) -> Results:
+    """The results of the jobs' tasks, tile by tile and in time order within each tile.
 
-    layers: Sequence[Layer]
-    window: Window
-    build: Build
-
-
-class _Budget(NamedTuple):
-    """Bytes for a tile's own tasks, pieces kept for later tiles, running ahead and spares."""
-
-    tile: int
-    kept: int
-    ahead: int
-    idle: int
-
-    @classmethod
-    def split(cls, memory: int, workers: int) -> "_Budget":
-        spare = max(memory - _PROCESS_BYTES, 0)
-        kept = min(spare // 6, _MOST_KEPT_BYTES)
-        ahead = min(spare // 4, workers * _AHEAD_BYTES_PER_WORKER)
-        idle = min(spare // 16, _MOST_IDLE_BYTES)
-        return cls(spare - kept - ahead - idle, kept, ahead, idle)
-
-
-def run_jobs(jobs: Sequence[Job], title: str | None = None) -> Generator[Any, None, None]:
-    """The results of the jobs' tasks, tile by tile and in time order within each tile."""
+    `reserved` is the memory that the caller will need for them.
+    """
     limits = current_resources()
-    budget, positions = _Budget.split(limits.memory, limits.workers), itertools.count()
+    with progress_bar(title, sum(job.work(job.window) for job in jobs)) as advance:
+        if (client := limits.cluster) is not None:
+            from reefgrid.tiling.cluster import run_on_cluster
 
-    def tickets(tile: _Tile) -> list[Ticket]:
+            yield from run_on_cluster(client, jobs, Budget.of(limits, reserved), advance)
+            return
+        budget = Budget.of(limits, reserved)
+        # Only the stream holds the plan, so its kept pieces go when the last tile is planned.
+        tiles = plan_tiles(new_plan(jobs), [(job, job.window) for job in jobs], budget)
+        yield from run_tiles(tiles, budget, advance)
+
+
+def run_tiles(tiles: Iterator[Tile], budget: Budget, advance: Callable[[float], None]) -> Results:
+    positions = itertools.count()
+
+    def tickets(tile: Tile) -> list[Ticket]:
         delivered, progress = set(tile.roots), tile.work / max(len(tile.tasks), 1)
         return [Ticket(next(positions), x, x.nbytes, progress, x in delivered) for x in tile.tasks]
 
-    stream = map(tickets, _plan_tiles(jobs, budget, limits.memory))
-    total = sum(_work(job, job.window) for job in jobs)
-    with progress_bar(title, total) as advance, recycling(budget.idle):
-        yield from Pool(stream, limits.workers, budget.ahead, advance).results()
+    with recycling(budget.idle):
+        yield from Pool(map(tickets, tiles), budget.limits.workers, budget.ahead, advance).results()
 
 
-def expected_memory(jobs: Sequence[Job]) -> int:
+def run_tasks(tasks: Iterable[Task]) -> Results:
+    """The results of tasks that have no inputs, in order, from this process's threads."""
+    tiles = (Tile([task], [task], 0, 0) for task in tasks)
+    budget = Budget.of(current_resources())
+    return run_tiles(tiles, budget._replace(idle=0), lambda amount: None)
+
+
+def expected_memory(jobs: Sequence[Job], reserved: int) -> int:
     """The bytes that running the jobs should need, judged by each one's first tiles."""
-    limits = current_resources()
-    budget, largest = _Budget.split(limits.memory, limits.workers), 0
+    budget, largest = Budget.of(current_resources(), reserved), 0
     for job in jobs:
-        for tile in itertools.islice(_plan_tiles([job], budget, limits.memory), _TILES_JUDGED):
-            ahead = min(
-                sum(task.nbytes for task in tile.tasks) * limits.workers, budget.ahead + budget.idle
-            )
-            largest = max(largest, tile.peak + ahead)
-    return _PROCESS_BYTES + largest
+        tiles = plan_tiles(new_plan([job]), [(job, job.window)], budget)
+        for tile in itertools.islice(tiles, _TILES_JUDGED):
+            everything = sum(task.nbytes for task in tile.tasks) * budget.limits.workers
+            largest = max(largest, tile.peak + min(everything, budget.ahead + budget.idle))
+    return budget.committed + largest
 
 
-class _Tile(NamedTuple):
-    roots: list[Task]
-    tasks: list[Task]
-    peak: int
-    work: int
-
-
-def _plan_tiles(jobs: Sequence[Job], budget: _Budget, memory: int) -> Iterator[_Tile]:
-    """Each tile's tasks in order, halving the tiles until they fit."""
-    plan = Plan(budget.kept)
-    plan.focus((layer, job.window) for job in jobs for layer in job.layers)
-    for job in jobs:
-        guide = next((layer for layer in job.layers if layer.chunking), job.layers[0])
-        # Each entry is the tiles left of some window, and the share at which they were cut.
-        pending = [(plan.tiles(guide, job.window), plan.share)]
-        while pending:
-            tiles, share = pending[-1]
-            if (tile := next(tiles, None)) is None:
-                pending.pop()
-                continue
-            if share == plan.share:
-                roots = job.build(plan, tile)
-                plan.end_tile()
-                tasks = in_time_order(roots)
-                if (peak := peak_bytes(tasks)) <= budget.tile:
-                    for task in tasks:
-                        task.queued = True
-                    yield _Tile(roots, tasks, peak, _work(job, tile))
-                    continue
-                if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
-                    raise _too_little_memory(memory, peak)
-                plan.share /= 2
-            pending.append((plan.tiles(guide, tile), plan.share))
+def tile_blocks(plan: Plan, layer: Layer, tile: Window, part: Part) -> list[tuple[Array, Ref]]:
+    """A part of a layer's steps, in blocks."""
+    steps = np.array_split(layer.steps, part.count)[part.number]
+    if not steps.size:
+        return []
+    series = plan.series(layer, tile, steps)
+    return [(block, series.take(block)) for block in plan.blocks(layer, tile, steps)]
 
 
 def iter_blocks(layer: Layer) -> Iterator[tuple[Window, Array, Array]]:
     """A whole layer as (window, steps, block). Blocks may be shared, so must not be changed."""
 
-    def build(plan: Plan, tile: Window) -> list[Task]:
-        series = plan.series(layer, tile, layer.steps)
-        return [
-            Task(_together, tile, steps, series.take(steps))
-            for steps in plan.blocks(layer, tile, layer.steps)
-        ]
+    def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
+        return [Task(_together, tile, *block) for block in tile_blocks(plan, layer, tile, part)]
 
-    return run_jobs([Job([layer], layer.grid.window, build)])
+    return run_jobs([Job([layer], layer.grid.window, build, 4 * layer.steps.size)])
 
 
 def _together(*values: Any) -> tuple[Any, ...]:
     return values
-
-
-def run_tasks(tasks: Iterable[Task]) -> Generator[Any, None, None]:
-    """The results of tasks that have no inputs, in order."""
-    limits = current_resources()
-    stream = ([Ticket(position, task, task.nbytes, 0, True)] for position, task in enumerate(tasks))
-    ahead = _Budget.split(limits.memory, limits.workers).ahead
-    return Pool(stream, limits.workers, ahead, lambda amount: None).results()
-
-
-def _work(job: Job, window: Window) -> int:
-    return window.size * sum(layer.longest_series for layer in job.layers)
-
-
-def _too_little_memory(memory: int, needed: int) -> InputError:
-    enough = _PROCESS_BYTES + 2 * needed
-    return InputError(
-        f"Even the smallest tile does not fit in {format_bytes(memory)} of memory. Allow at least "
-        f"{format_bytes(enough + 10**6)}, or store the inputs in smaller chunks.",
-        "memory",
-    )

@@ -14,13 +14,25 @@ class Task:
     A result lives as long as its task, and a task as long as something still refers to it.
     """
 
-    __slots__ = ("args", "day", "done", "function", "key", "nbytes", "queued", "result", "waiters")
+    __slots__ = (
+        "args",
+        "day",
+        "done",
+        "function",
+        "key",
+        "nbytes",
+        "queued",
+        "result",
+        "scratch",
+        "waiters",
+    )
 
     def __init__(
         self, function: Callable[..., Any], *args: Any, nbytes: int = 0, key: Hashable = None
     ) -> None:
         self.function, self.args = function, args
-        self.nbytes = nbytes
+        # What the result holds, and what more the function takes while it runs.
+        self.nbytes, self.scratch = nbytes, 0
         # Set where equal keys mean equal results, so that separate dask graphs share the task.
         self.key = key
         # The latest date that the task depends on.

@@ -1,35 +1,36 @@
 """Collecting one raster's blocks in whatever order they come, then laying out its files."""
 
+import contextlib
 import math
 import struct
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from reefgrid.grid.window import Window
 from reefgrid.io.cog import directories
 from reefgrid.io.cog.encoding import Block, Encoding, Fragment
-from reefgrid.io.files import published, writing
+from reefgrid.io.publishing import drafting, working_folder, writing
+from reefgrid.locations import Location
 from reefgrid.tiling import blocks
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
 _UNFINISHED, _EMPTY = 0, -1
 _STRETCH_BYTES = 2**23
+_BYTES_PER_BAND, _BYTES_PER_BLOCK = 4000, 700
 
 
 class CogWriter:
     """Blocks wait in a nameless file beside `path`, which the system removes however a run ends."""
 
-    def __init__(self, encoding: Encoding, n_steps: int, path: Path) -> None:
+    def __init__(self, encoding: Encoding, n_steps: int, path: Location) -> None:
         self.encoding, self._path = encoding, path
         with writing(path):
-            folder = next(
-                folder for folder in path.absolute().parents if "{time}" not in str(folder)
-            )
+            folders = [working_folder(path), *working_folder(path).parents]
+            folder = next(folder for folder in folders if "{time}" not in str(folder))
             folder.mkdir(parents=True, exist_ok=True)
             self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._lock = threading.Lock()
@@ -40,8 +41,13 @@ class CogWriter:
         self._summaries = np.zeros((n_steps, counts[0], 5))
         self._fragments: dict[tuple[int, int, int], list[tuple[Window, int]]] = {}
 
+    @staticmethod
+    def index_bytes(encoding: Encoding, n_steps: int) -> int:
+        """The memory for knowing where the blocks and fragments wait, and for laying them out."""
+        return n_steps * (_BYTES_PER_BAND + _BYTES_PER_BLOCK * math.prod(encoding.blocks_across(0)))
+
     def close(self) -> None:
-        with writing(self._path):
+        with contextlib.suppress(OSError):  # What it failed to flush is no longer wanted.
             self._spool.close()
 
     def add(self, parts: Iterable[Block | Fragment]) -> None:
@@ -99,7 +105,8 @@ class CogWriter:
             found["STDDEV"] = math.sqrt(variance)
         return {name: float(value) for name, value in found.items()}
 
-    def publish(self, path: Path, steps: Array, described: directories.Tags) -> None:
+    def publish(self, path: Location, steps: Array, described: directories.Tags) -> object:
+        """Returns the new file's version."""
         empty = self.encoding.empty_block
         stored = [np.where(x[steps] == _EMPTY, len(empty), x[steps]) for x in self._sizes]
         head = directories.head(self.encoding, described, stored)
@@ -117,7 +124,7 @@ class CogWriter:
         # together need little more disk and cache than one.
         is_only_file = steps.size == len(self._summaries)
         stretches = offsets // _STRETCH_BYTES
-        with published(path) as partial, partial.open("wb") as file:
+        with drafting(path) as draft, draft.path.open("wb") as file:
             file.write(head)
             for stretch in np.unique(stretches)[::-1]:
                 blocks_here = np.column_stack([offsets, sizes, places])[stretches == stretch]
@@ -128,3 +135,4 @@ class CogWriter:
                     file.write(b"".join((struct.pack("<I", len(data)), data, data[-4:])))
                 if is_only_file:
                     self._spool.truncate(int(blocks_here[:, 0].min()))
+        return draft.version

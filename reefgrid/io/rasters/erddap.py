@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError
+from reefgrid.io.cache import cache_folder
 from reefgrid.io.rasters.containers import Classic, Container, Spans
-from reefgrid.io.remote.cache import cache_folder, save
+from reefgrid.io.remote.cache import save
 from reefgrid.io.remote.transport import get
 from reefgrid.locations import Url
 from reefgrid_kernels.jit import Array
@@ -81,7 +82,7 @@ class Erddap(Container):
     ) -> dict[str, Array]:
         """Some variables of a reply, which is kept in the cache under `key` if there is one."""
         url = Url(self._address._replace(query=query).geturl())
-        path: Path = cache_folder(self._address, key or uuid.uuid4()) / "subset.nc"
+        path: Path = cache_folder("downloads", self._address, key or uuid.uuid4()) / "subset.nc"
         if not path.exists():
             with _ONE_AT_A_TIME:
                 get(url, None, lambda reply: save(reply, path))

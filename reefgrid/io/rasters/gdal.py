@@ -150,8 +150,17 @@ def describe(path: Location, choices: Choices) -> Stored:
             {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
             MaskFlags.per_dataset in file.mask_flag_enums[first],
             file.count if has_alpha else None,
-            companions=tuple(file.files) if isinstance(path, Path) else (),
+            companions=_companions(file) if isinstance(path, Path) else (),
         )  # fmt: skip
+
+
+def _companions(file: Any) -> tuple[str, ...]:
+    """GDAL lists a VRT's sources, but not theirs."""
+    names = list(file.files)
+    for name in (each for each in file.files[1:] if each.lower().endswith(".vrt")):
+        with rasterio.open(name) as inner:
+            names += _companions(inner)
+    return tuple(names)
 
 
 def _differ(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:

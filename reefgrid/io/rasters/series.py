@@ -1,8 +1,8 @@
 """One layer from one or more files: steps in time, tiles in space, or both."""
 
+import math
 import uuid
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.time import TimeAxis
 from reefgrid.grid.window import Window
+from reefgrid.io.files import file_version
 from reefgrid.io.rasters.stored import Stored
-from reefgrid.locations import Location
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned
@@ -48,17 +48,36 @@ class FileLayer(Layer):
     ) -> None:
         self._places, self._first_wins = places, first_wins
         files = {place.file.path: place.file for step in places for place in step}
-        super().__init__(grid, times, meaning, identity=(list(map(_version, files)), how))
+        self._versions = {path: file_version(path, file.companions) for path, file in files.items()}
+        self._how = how
+        super().__init__(
+            grid,
+            times,
+            meaning,
+            identity=([x or uuid.uuid4() for x in self._versions.values()], how),
+        )
         self.files = frozenset(
             x for path, file in files.items() for x in (str(path), *file.companions)
         )
         self._storage = places[0][0].file.chunking.shift(
             places[0][0].window.top, places[0][0].window.left
         )
+        first = places[0][0].file
+        self._chunk_bytes = 3 * first.packing.item_bytes * math.prod(first.chunks)
+        # A library returns a copy of the window, and may cache another.
+        self._copies = first.packing.item_bytes / 2 + 3 * any(len(step) > 1 for step in places)
         self.chunking = self._storage if times else None
         self._windows = [
             np.array([x.window for x in step]).T if len(step) > 1 else None for step in places
         ]
+
+    def recipe(self, step: int) -> object:
+        sources = [
+            (x.file.contents(x.step) or self._versions[x.file.path], x) for x in self._places[step]
+        ]
+        if not all(version for version, _ in sources):
+            return None
+        return self._how, [(version, x.step, x.window, x.file.packing) for version, x in sources]
 
     def pieces(self, plan: Plan, window: Window) -> list[Window]:
         if self.times is not None:
@@ -71,7 +90,9 @@ class FileLayer(Layer):
             places = [self._touching(step, window) for step in block]
             key = (f"read-{self.token}", *window, *block.tolist())
             task = Task(_read, places, window, self._first_wins, key=key)
-            yield plan.computes(self, window, block, task)
+            # A chunk is held compressed, inflated and unshuffled, however little of it is wanted.
+            task.scratch = self._chunk_bytes
+            yield plan.computes(self, window, block, task, copies=self._copies)
 
     def _touching(self, step: int, window: Window) -> Sequence[Place]:
         if (windows := self._windows[step]) is None:
@@ -95,12 +116,6 @@ class FileLayer(Layer):
         return split_at_changes(
             steps, np.array([hash((x.file.path, x.step // span)) for x in places])
         )
-
-
-def _version(path: Location) -> object:
-    if isinstance(path, Path) and path.is_file():
-        return path, path.stat().st_mtime_ns, path.stat().st_size
-    return getattr(path, "folder", None) or uuid.uuid4()
 
 
 def _read(places: Sequence[Sequence[Place]], window: Window, first_wins: bool) -> Array:

@@ -11,6 +11,7 @@ from reefgrid.grid.time import Period
 from reefgrid.grid.window import Chunking, Window
 from reefgrid.io.files import reading
 from reefgrid.locations import Location
+from reefgrid.tiling.fingerprints import digest
 from reefgrid_kernels.jit import Array
 
 
@@ -48,6 +49,10 @@ class Stored:
         """Its name inside the file, if it has one."""
         return None
 
+    def contents(self, step: int) -> object:
+        """A digest of a step's values, if at hand. It outlasts the file's growing."""
+        return None
+
     def decode(self, first: int, window: Window, out: Array) -> None:
         """Fill `out` with the steps from `first` on, in a window of the axes as they are stored.
 
@@ -79,6 +84,9 @@ class InMemory(Stored):
     """For small files that can only be read whole. `values` is (step, row, column), north-up."""
 
     values: Array
+
+    def contents(self, step: int) -> object:
+        return digest(self.values[step])
 
     def decode(self, first: int, window: Window, out: Array) -> None:
         out[:] = self.packing.unpack(self.values[first : first + len(out), *window.slices])

@@ -1,45 +1,24 @@
 """Remote files, fetched block by block as they are read and kept on disk.
 
 The server is asked for a file's version whenever it is opened, so a changed file is never served
-stale. Folders are named by hashes, since an address may hold a credential.
+stale.
 """
 
-import contextlib
-import functools
-import hashlib
 import io
 import itertools
 import os
-import shutil
-import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import platformdirs
-
 from reefgrid.errors import InputError
-from reefgrid.io.files import published
+from reefgrid.io.cache import cache_folder
+from reefgrid.io.publishing import published
 from reefgrid.io.remote.transport import Reply, Unavailable, get
 from reefgrid.locations import Url
 
 BLOCK_BYTES = 2**18
-KEPT_DAYS = 30
-
-
-def cache_folder(*identity: object) -> Path:
-    root = Path(os.environ.get("REEFGRID_CACHE") or platformdirs.user_cache_dir("reefgrid"))
-    _prune(root / "downloads")
-    return root / "downloads" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-
-
-@functools.cache
-def _prune(downloads: Path) -> None:
-    for folder in downloads.glob("*"):
-        with contextlib.suppress(OSError):
-            if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86400:
-                shutil.rmtree(folder)
 
 
 def save(reply: Reply, path: Path) -> Path:
@@ -61,7 +40,7 @@ class Remote(Url):
         def describe(reply: Reply) -> "Remote":
             # Without a version, nothing shows that an earlier download still holds.
             length = reply.whole_size if reply.is_partial else reply.headers.get("content-length")
-            folder = cache_folder(url.secret, reply.version or uuid.uuid4(), length)
+            folder = cache_folder("downloads", url.secret, reply.version or uuid.uuid4(), length)
             found = cls(
                 url.secret, folder, reply.version, reply.whole_size if reply.is_partial else None
             )

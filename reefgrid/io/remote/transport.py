@@ -53,6 +53,10 @@ class Unavailable(InputError):
         remedy = _REMEDIES.get(status or 0, "Check the address and the connection, and try again.")
         super().__init__(f"Cannot fetch {url}: {reason}. {remedy}", "path", about=str(url))
         self.status = status
+        self._arguments = Url(str(url)), status, reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unavailable, self._arguments
 
 
 def _hide_queries(record: logging.LogRecord) -> bool:

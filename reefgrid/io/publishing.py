@@ -1,0 +1,153 @@
+"""Making a file appear under its name only when it is whole, here or in object storage."""
+
+import contextlib
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from reefgrid.errors import InputError, OutputError, ReefgridError
+from reefgrid.locations import Location, Url
+
+# What GIS programs keep beside a file, and would go on applying to its replacement.
+_SIDECARS = {
+    ".tif": (".aux.xml", ".ovr", ".msk", ".vat.dbf", ".vat.cpg"),
+    ".gpkg": ("-wal", "-shm", "-journal"),
+}
+_SIDECARS[".tiff"] = _SIDECARS[".tif"]
+_PARTIAL = ".reefgrid-partial-"
+# A folder is made a moment before its lock is taken.
+_UNLOCKED_GRACE_SECONDS = 60
+# These show an upload only once it is complete. On others it is renamed.
+_ATOMIC_SCHEMES = ("s3", "gs", "gcs", "az", "abfs", "abfss")
+
+
+@contextlib.contextmanager
+def writing(path: Location) -> Iterator[None]:
+    """Blame `path` for a failure of the file system."""
+    try:
+        yield
+    except OSError as error:
+        if type(error).__module__ != "builtins":  # Ours, or a broken download's.
+            raise
+        raise OutputError(
+            f"Cannot write {path}: {error.strerror or error}. Check the folder's permissions and "
+            "free space; any earlier file of that name is untouched."
+        ) from error
+
+
+def working_folder(path: Location) -> Path:
+    """Where a file is put together: on its own disk, so that renaming it is atomic."""
+    return path.absolute().parent if isinstance(path, Path) else Path(tempfile.gettempdir())
+
+
+def version_of(path: Location) -> list[Any] | None:
+    """The size first, then whatever else changes when the file does. None if there is no file."""
+    with contextlib.suppress(Exception):
+        if isinstance(path, Path):
+            status = path.stat()
+            return [status.st_size, status.st_mtime_ns, status.st_ino]
+        system, key = file_system(path)
+        system.invalidate_cache()
+        return [system.size(key), system.ukey(key)]
+    return None
+
+
+@dataclass
+class Draft:
+    """Where to write. Once published, `version` is that of the file, whoever replaces it next."""
+
+    path: Path
+    version: list[Any] | None = None
+
+
+@contextlib.contextmanager
+def drafting(path: Location) -> Iterator[Draft]:
+    """Yield a draft in a hidden folder, and publish it as `path` if all goes well."""
+    folder = working_folder(path) / f"{_PARTIAL}{secrets.token_hex(6)}"
+    with writing(path), contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        _lock(stack.enter_context((folder / "locking").open("wb")))
+        if sys.platform != "win32":
+            (folder / "locking").rename(folder / "lock")
+        draft = Draft(folder / f"draft{path.suffix}")
+        yield draft
+        stale = _SIDECARS.get(path.suffix.lower(), ())
+        if isinstance(path, Url):
+            _upload(draft.path, path, stale)
+            draft.version = version_of(path)
+            return
+        draft.version = version_of(draft.path)
+        for ending in stale:
+            path.with_name(path.name + ending).unlink(missing_ok=True)
+        draft.path.replace(path)
+
+
+@contextlib.contextmanager
+def published(path: Location) -> Iterator[Path]:
+    with drafting(path) as draft:
+        yield draft.path
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Held until the process ends, however it does. Windows keeps an open file from deletion."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:  # Some network file systems have no locks, so age must decide.
+            if file.mode != "wb":
+                raise
+
+
+def clear_litter(folder: Path) -> None:
+    """Remove the drafts of runs that were killed, and leave those of runs that are going."""
+    for draft in folder.glob(f"{_PARTIAL}*"):
+        with contextlib.suppress(OSError):
+            if (draft / "lock").exists():
+                with (draft / "lock").open("ab") as file:
+                    _lock(file)
+            elif time.time() - draft.stat().st_mtime < _UNLOCKED_GRACE_SECONDS:
+                continue
+            (draft / "locking").unlink(missing_ok=True)
+            shutil.rmtree(draft)
+
+
+def file_system(url: Url) -> tuple[Any, str]:
+    import fsspec
+
+    try:
+        system, key = fsspec.url_to_fs(url.secret)
+    except (ImportError, ValueError) as error:
+        message = f"Cannot write to {url.parts.scheme}:// addresses: {error}."
+        raise InputError(f"{message} The [s3] extra covers s3://.", "path") from None
+    return system, key
+
+
+def _upload(draft: Path, url: Url, stale: tuple[str, ...]) -> None:
+    system, key = file_system(url)
+    folder = key.rpartition("/")[0]
+    try:
+        if url.parts.scheme in _ATOMIC_SCHEMES:
+            system.put_file(str(draft), key)
+        else:
+            system.makedirs(folder, exist_ok=True)
+            system.put_file(str(draft), hidden := f"{folder}/{draft.parent.name}")
+            system.mv(hidden, key)
+        for sidecar in (key + ending for ending in stale):
+            if system.exists(sidecar):
+                system.rm_file(sidecar)
+    except ReefgridError:
+        raise
+    except Exception as error:
+        message = f"Cannot write {url}: {type(error).__name__}: {error}."
+        raise OutputError(f"{message} Check the bucket and the credentials.") from None

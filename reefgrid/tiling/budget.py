@@ -1,0 +1,119 @@
+"""Cutting jobs into tiles that fit in memory."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from reefgrid.errors import InputError
+from reefgrid.grid.units import format_bytes
+from reefgrid.grid.window import Window
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.plan import Plan
+from reefgrid.tiling.resources import Resources
+from reefgrid.tiling.tasks import Task, in_time_order, peak_bytes
+
+_MOST_IDLE_BYTES = 48_000_000
+_MOST_KEPT_BYTES = 384_000_000
+_AHEAD_BYTES_PER_WORKER = 56_000_000
+# malloc does not hand back all that is freed.
+_USABLE_SHARE = 0.9
+_SMALLEST_TILE = 16 * 16
+# A tiny tile may still draw on large pieces of a finer raster, which shrink with the share.
+_SMALLEST_SHARE = 1 / 64
+
+
+class Part(NamedTuple):
+    """One of `count` equal spans of time."""
+
+    number: int = 0
+    count: int = 1  # type: ignore[assignment]
+
+
+class Job(NamedTuple):
+    """`build` is called for each tile of `window`, and its tasks' results are delivered.
+
+    They hold at most `result_bytes` for each cell. If that is not 0, `build` must honour its part.
+    """
+
+    layers: Sequence[Layer]
+    window: Window
+    build: Callable[[Plan, Window, Part], list[Task]]
+    result_bytes: int = 0
+
+    def work(self, window: Window) -> int:
+        return window.size * sum(layer.longest_series for layer in self.layers)
+
+    def tiles(self, plan: Plan, window: Window) -> Iterator[Window]:
+        guide = next((layer for layer in self.layers if layer.chunking), self.layers[0])
+        return plan.tiles(guide, window)
+
+
+class Budget(NamedTuple):
+    """Bytes for a tile with the pieces kept for later ones, for running ahead, and for spares."""
+
+    limits: Resources
+    committed: int
+    tile: int
+    ahead: int
+    idle: int
+
+    @classmethod
+    def of(cls, limits: Resources, reserved: int = 0) -> "Budget":
+        committed = limits.committed + reserved
+        spare = int(max(limits.memory - committed, 0) * _USABLE_SHARE)
+        ahead = min(spare // 5, limits.workers * _AHEAD_BYTES_PER_WORKER)
+        idle = min(spare // 16, _MOST_IDLE_BYTES)
+        return cls(limits, committed, spare - ahead - idle, ahead, idle)
+
+
+class Tile(NamedTuple):
+    roots: list[Task]
+    tasks: list[Task]
+    peak: int
+    work: int
+
+
+def new_plan(jobs: Sequence[Job]) -> Plan:
+    plan = Plan()
+    plan.focus((layer, job.window) for job in jobs for layer in job.layers)
+    return plan
+
+
+def plan_tiles(
+    plan: Plan,
+    windows: Iterable[tuple[Job, Window]],
+    budget: Budget,
+    part: Part = Part(),  # noqa: B008
+) -> Iterator[Tile]:
+    """Each tile's tasks in order, halving the tiles until they fit."""
+    for job, window in windows:
+        # Each entry is the tiles left of some window, and the share at which they were cut.
+        pending = [(job.tiles(plan, window), plan.share)]
+        while pending:
+            tiles, share = pending[-1]
+            if (tile := next(tiles, None)) is None:
+                pending.pop()
+                continue
+            if share == plan.share:
+                roots = job.build(plan, tile, part)
+                tasks = in_time_order(roots)
+                scratch = heapq.nlargest(budget.limits.workers, (task.scratch for task in tasks))
+                peak = peak_bytes(tasks) + sum(scratch)
+                plan.end_tile(min(budget.tile - peak, _MOST_KEPT_BYTES))
+                if peak <= budget.tile:
+                    for task in tasks:
+                        task.queued = True
+                    yield Tile(roots, tasks, peak, job.work(tile))
+                    continue
+                if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
+                    raise too_little_memory(
+                        budget, "Even the smallest tile", peak, "or use fewer workers"
+                    )
+                plan.share /= 2
+            pending.append((job.tiles(plan, tile), plan.share))
+
+
+def too_little_memory(budget: Budget, subject: str, needed: int, alternative: str) -> InputError:
+    enough = format_bytes(budget.committed + 2 * needed + 10**7)
+    message = f"{subject} does not fit in {format_bytes(budget.limits.memory)} of memory."
+    return InputError(f"{message} Allow at least {enough}, {alternative}.", "memory")

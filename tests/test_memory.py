@@ -1,0 +1,97 @@
+"""`--memory` holds for the whole process, as the system measures it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+
+import reefgrid as rg
+from reefgrid.tiling import resources
+from synthetic import degrees, lat_lon, raster, seabed
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+MEASURED = """
+import re, sys
+from reefgrid.cli import main
+assert main(sys.argv[1:]) == 0
+print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+"""
+STEPS = {
+    "heat": "d: {op: dhw, sst: sst, baseline: 29}, out: {op: aggregate, raster: d, how: mean}",
+    "terrain": "r: {op: rugosity, elevation: z, size: 9}, "
+    "out: {op: calc, expression: r * z + 1, inputs: [r, z]}",
+    "refine": "p: {op: select, raster: sst, time: latest}, out: {op: regrid, raster: p, like: z}",
+    "coarsen": "out: {op: regrid, raster: z, like: sst}",
+    "predict": "out: {op: predict, model: m, inputs: {a: z, b: z, c: z}}",
+    "sample": "d: {op: dhw, sst: sst, baseline: 29}, out: {op: sample, points: t, rasters: [d, z]}",
+}
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """Held whole, the days would take 640 MB and the seabed 144 MB."""
+    folder = tmp_path_factory.mktemp("large")
+    sst = degrees(np.broadcast_to(np.int16(31), (160, 1000, 1000)), west=146.5, north=-14)
+    lat_lon(sst).to_netcdf(
+        folder / "sst.nc",
+        encoding={"sst": {"zlib": True, "complevel": 1, "chunksizes": (1, 1000, 1000)}},
+    )
+    place = raster(np.zeros((2, 2))).rio.transform()
+    with rasterio.open(
+        folder / "z.tif", "w", "GTiff", 6000, 6000, 1, "EPSG:32755", place, "float32", tiled=True
+    ) as file:
+        file.write(np.tile(seabed((500, 500), holes=0), (12, 12)), 1)
+    rng = np.random.default_rng(0)
+    rows = [
+        f"{147 + x / 2},{-14.5 - y / 2},2020-05-{1 + n % 28:02},{x},{y},{x * y},{n}\n"
+        for n, (x, y) in enumerate(rng.random((200, 2)))
+    ]
+    (folder / "t.csv").write_text(
+        "lon,lat,date,a,b,c,n\n" + "".join(rows) + "156,-23,2020-05-01,0,0,1,0\n"
+    )
+    rg.write(
+        {
+            folder / "m.rgm": rg.fit(
+                rg.open_table(folder / "t.csv"), method="glm", response="n", predictors=list("abc")
+            )
+        }
+    )
+    return folder
+
+
+@pytest.mark.parametrize("work", STEPS)
+def test_the_process_stays_within_its_memory(inputs, work):
+    names = {"sst": "sst.nc", "z": "z.tif", "m": "m.rgm"} | (
+        {"t": "t.csv"} if work == "sample" else {}
+    )
+    sources = ", ".join(f"{name}: {inputs / file}" for name, file in names.items())
+    output = "out.csv" if work == "sample" else "out.tif"
+    Path("c.yaml").write_text(
+        f"sources: {{{sources}}}\nsteps: {{{STEPS[work]}}}\noutputs: {{out: {output}}}"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", MEASURED, "run", "c.yaml", "--memory", "480MB", "--workers", "4"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout.split()[-1]) * 1024 < 480e6
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["slurm/job_7/memory.max", "slurm/memory.max", "memory/slurm/job_7/memory.limit_in_bytes"],
+)
+def test_the_default_is_half_of_a_containers_limit(file, monkeypatch, tmp_path):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("2000000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    Path("own").write_text("0::/slurm/job_7\n")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_OWN_CGROUPS", Path("own"))
+    assert resources.current_resources().memory == 10**9
