@@ -4,9 +4,12 @@ Fields have a power-law spectrum, as real seabeds and seas do. White noise or co
 would give false compression and prediction speeds.
 """
 
+import itertools
+import shutil
 import sys
 from pathlib import Path
 
+import h5py
 import netCDF4
 import numpy as np
 import rasterio
@@ -33,6 +36,29 @@ def write_geotiff(path, values, crs, transform, units):
         file.units = [units]
 
 
+def save_day(path, date, lat, lon, chunk, packed=None, corner=(0, 0)):
+    """A file packed like MUR's, with `packed` in the chunk at `corner`."""
+    with netCDF4.Dataset(path, "w") as file:
+        file.title = "Synthetic sea surface temperature"
+        seconds = (date - np.datetime64("1981-01-01")).astype(int) * 86400 + 9 * 3600
+        for name, dtype, values, units in [
+            ("time", "i4", [seconds], "seconds since 1981-01-01 00:00:00 UTC"),
+            ("lat", "f4", lat, "degrees_north"),
+            ("lon", "f4", lon, "degrees_east"),
+        ]:
+            file.createDimension(name, len(values))
+            file.createVariable(name, dtype, name)[:] = values
+            file[name].units = units
+        sst = file.createVariable(
+            "analysed_sst", "i2", ("time", "lat", "lon"), zlib=True, shuffle=True,
+            chunksizes=(1, *chunk), fill_value=-32768,
+        )  # fmt: skip
+        sst.setncatts({"units": "kelvin", "scale_factor": 0.001, "add_offset": 298.15})
+        sst.set_auto_maskandscale(False)
+        if packed is not None:
+            sst[0, corner[0] : corner[0] + chunk[0], corner[1] : corner[1] + chunk[1]] = packed
+
+
 def daily_sst(folder: Path, size, days=366):
     """Daily files packed like MUR, a tenth of them land, and their MMM."""
     (folder / "sst").mkdir()
@@ -46,24 +72,8 @@ def daily_sst(folder: Path, size, days=366):
         celsius = mean + 2.5 * np.sin(2 * np.pi * (day - 120) / 366) + 0.25 * weather
         packed = np.where(land, -32768, np.rint((celsius - 25) * 1000)).astype("int16")
         date = np.datetime64("2020-01-01") + np.timedelta64(day, "D")
-        with netCDF4.Dataset(folder / "sst" / f"{date}.nc", "w") as file:
-            file.title = "Synthetic sea surface temperature"
-            seconds = (date - np.datetime64("1981-01-01")).astype(int) * 86400 + 9 * 3600
-            for name, dtype, values, units in [
-                ("time", "i4", [seconds], "seconds since 1981-01-01 00:00:00 UTC"),
-                ("lat", "f4", centres - 20, "degrees_north"),
-                ("lon", "f4", centres + 145, "degrees_east"),
-            ]:
-                file.createDimension(name, len(values))
-                file.createVariable(name, dtype, name)[:] = values
-                file[name].units = units
-            sst = file.createVariable(
-                "analysed_sst", "i2", ("time", "lat", "lon"), zlib=True, shuffle=True,
-                chunksizes=(1, size, size), fill_value=-32768,
-            )  # fmt: skip
-            sst.setncatts({"units": "kelvin", "scale_factor": 0.001, "add_offset": 298.15})
-            sst.set_auto_maskandscale(False)
-            sst[0] = packed
+        path = folder / "sst" / f"{date}.nc"
+        save_day(path, date, centres - 20, centres + 145, (size, size), packed)
     mmm = np.where(land, np.nan, np.round(mean + 1.4, 2))[::-1]
     transform = rasterio.Affine(0.01, 0, 144.995, 0, -0.01, centres[-1] - 19.995)
     write_geotiff(folder / "mmm.tif", mmm, "EPSG:4326", transform, "degC")
@@ -87,5 +97,60 @@ def predictors(size):
     return {f"x{k}": correlated_noise(size, power, 30 + k) for k, power in enumerate(exponents)}
 
 
+def linked_days(folder, base, days):
+    """A longer series whose names give the dates, and whose files are `base`'s over and over."""
+    (folder / "sst").mkdir()
+    (folder / "mmm.tif").symlink_to(base / "mmm.tif")
+    dates = np.datetime64("2020-01-01") + np.arange(days).astype("m8[D]")
+    for date, file in zip(dates, itertools.cycle(sorted((base / "sst").iterdir()))):
+        (folder / "sst" / f"{date}.nc").symlink_to(file)
+
+
+def repeated_sst(folder, base, down, across):
+    """`base`'s days side by side, each copy a chunk of its own."""
+    (folder / "sst").mkdir()
+    with rasterio.open(base / "mmm.tif") as file:
+        size, mmm = file.width, np.tile(file.read(1, masked=True).filled(np.nan), (down, across))
+    lat, lon = 0.01 * np.arange(down * size) - 20, 0.01 * np.arange(across * size) + 100
+    transform = rasterio.Affine(0.01, 0, 99.995, 0, -0.01, lat[-1] + 0.005)
+    write_geotiff(folder / "mmm.tif", mmm, "EPSG:4326", transform, "degC")
+    for path in (base / "sst").iterdir():
+        copy = folder / "sst" / path.name
+        save_day(copy, np.datetime64(path.stem), lat, lon, (size, size))
+        with h5py.File(path) as source, h5py.File(copy, "r+") as target:
+            chunk = source["analysed_sst"].id.read_direct_chunk((0, 0, 0))[1]
+            for row, column in np.ndindex(down, across):
+                target["analysed_sst"].id.write_direct_chunk((0, row * size, column * size), chunk)
+
+
+def global_sst(folder, base):
+    """Files of MUR's shape and chunks, with values only in the chunk over Lizard Island."""
+    (folder / "sst").mkdir()
+    lat, lon = 0.01 * np.arange(17_999) - 89.99, 0.01 * np.arange(36_000) - 179.99
+    for path in (base / "sst").iterdir():
+        with h5py.File(path) as source:
+            values = np.tile(source["analysed_sst"][0], 2)[:1023, :2047]
+        corner = 7 * 1023, 15 * 2047
+        save_day(
+            folder / "sst" / path.name,
+            np.datetime64(path.stem),
+            lat,
+            lon,
+            (1023, 2047),
+            values,
+            corner,
+        )
+
+
+def repeated_seabed(folder, base, down, across):
+    """A folder of copies of `base`'s seabed, laid side by side."""
+    (folder / "tiles").mkdir()
+    for row, column in np.ndindex(down, across):
+        copy = shutil.copy(base / "seabed.tif", folder / "tiles" / f"{row}_{column}.tif")
+        with rasterio.open(copy, "r+") as file:
+            west, north = file.xy(row * file.height, column * file.width, offset="ul")
+            file.transform = rasterio.Affine(25, 0, west - 3e5, 0, -25, north)
+
+
 if __name__ == "__main__":
-    {"daily_sst": daily_sst, "seabed": seabed}[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))
+    globals()[sys.argv[1]](*(int(x) if x.isdigit() else Path(x) for x in sys.argv[2:]))

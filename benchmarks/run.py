@@ -48,9 +48,9 @@ rg.write({f"{f.__name__}.tif": f(seabed) for f in (rg.slope, rg.aspect, rg.tri)}
 """
 
 
-def run_together(commands, folder):
+def run_together(commands, folder, clears=True):
     """Seconds until all have ended, and the sum of their peak memory in MB."""
-    for stale in folder.glob("*.tif"):
+    for stale in folder.glob("*.tif") if clears else ():
         stale.unlink()
     os.sync()
     started = time.perf_counter()

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -70,10 +72,11 @@ def rerun(**options):
     return sorted(each.path.name for each in written if each.is_new), sorted(reads), fit.call_count
 
 
-def test_an_unchanged_catalog_reads_fits_and_writes_nothing(capsys):
+def test_an_unchanged_catalog_reads_fits_and_writes_nothing():
     assert rerun() == ([], [], 0)
-    assert main(["run", "c.yaml"]) == 0
-    assert "; 38 up to date." in capsys.readouterr().out
+    # In another process too, where nothing has the same address or hash.
+    command = [sys.executable, "-m", "reefgrid", "run", "c.yaml"]
+    assert "; 38 up to date." in subprocess.check_output(command, text=True)
 
 
 def test_force_and_a_new_version_redo_everything(capsys):

@@ -1,6 +1,7 @@
 """Fitting a model to a table of surveys."""
 
 import functools
+import importlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -178,6 +179,7 @@ def _fit(
 
 
 def _require_memory_for(trees: int, rows: int, min_leaf: int) -> None:
+    importlib.import_module("sklearn.ensemble")  # So that its own memory is counted.
     # Each distinct row of a tree's sample may get a leaf, and so a split.
     needed = int(trees * 1.3 * rows / min_leaf * _BYTES_PER_NODE)
     if needed > (budget := Budget.of(current_resources())).tile + budget.ahead:

@@ -60,4 +60,8 @@ def table_digest(table: Any) -> str:
     # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
     columns = (x.map(repr) if x.dtype == object else x for _, x in plain.items())
     hashes = (pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)
-    return digest(list(table.dtypes.items()), str(getattr(table, "crs", None)), *hashes)
+    return digest(
+        [(name, str(dtype)) for name, dtype in table.dtypes.items()],
+        str(getattr(table, "crs", None)),
+        *hashes,
+    )

@@ -1,6 +1,5 @@
 """Cutting jobs into tiles that fit in memory."""
 
-import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -49,12 +48,17 @@ class Job(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """Bytes for a tile with the pieces kept for later ones, for running ahead, and for spares."""
+    """Shares of memory, in bytes.
+
+    `tile` holds a tile's tasks run one by one, and the pieces kept for later tiles. `ahead` and
+    `scratch` let other tasks run beside them, and `idle` holds spare buffers.
+    """
 
     limits: Resources
     committed: int
     tile: int
     ahead: int
+    scratch: int
     idle: int
 
     @classmethod
@@ -62,8 +66,9 @@ class Budget(NamedTuple):
         committed = limits.committed + reserved
         spare = int(max(limits.memory - committed, 0) * _USABLE_SHARE)
         ahead = min(spare // 5, limits.workers * _AHEAD_BYTES_PER_WORKER)
+        scratch = spare // 10 if limits.workers > 1 else 0
         idle = min(spare // 16, _MOST_IDLE_BYTES)
-        return cls(limits, committed, spare - ahead - idle, ahead, idle)
+        return cls(limits, committed, spare - ahead - scratch - idle, ahead, scratch, idle)
 
 
 class Tile(NamedTuple):
@@ -97,8 +102,7 @@ def plan_tiles(
             if share == plan.share:
                 roots = job.build(plan, tile, part)
                 tasks = in_time_order(roots)
-                scratch = heapq.nlargest(budget.limits.workers, (task.scratch for task in tasks))
-                peak = peak_bytes(tasks) + sum(scratch)
+                peak = peak_bytes(tasks) + max((task.scratch for task in tasks), default=0)
                 plan.end_tile(min(budget.tile - peak, _MOST_KEPT_BYTES))
                 if peak <= budget.tile:
                     for task in tasks:
@@ -107,7 +111,10 @@ def plan_tiles(
                     continue
                 if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
                     raise too_little_memory(
-                        budget, "Even the smallest tile", peak, "or use fewer workers"
+                        budget,
+                        "Even the smallest tile",
+                        peak,
+                        "or store the inputs in smaller chunks",
                     )
                 plan.share /= 2
             pending.append((job.tiles(plan, tile), plan.share))

@@ -20,6 +20,7 @@ class Ticket:
     position: int
     task: Task | None = field(compare=False)
     nbytes: int = field(compare=False)
+    scratch: int = field(compare=False)
     progress: float = field(compare=False)
     delivered: bool = field(compare=False)
     unfinished_inputs: int = field(default=0, compare=False)
@@ -29,7 +30,8 @@ class Ticket:
 class Pool:
     """Workers take the earliest task that is ready, and admit a later one only when none is.
 
-    Memory is therefore at most that of running the stream in order, plus `ahead_bytes`.
+    Memory is therefore at most that of running the stream in order, plus `ahead_bytes` of results
+    and `scratch_bytes` for the tasks that run beside the first.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Pool:
         stream: Iterator[list[Ticket]],
         workers: int,
         ahead_bytes: int,
+        scratch_bytes: int,
         advance: Callable[[float], None],
     ) -> None:
         self._stream: Iterator[list[Ticket]] | None = stream
@@ -45,6 +48,8 @@ class Pool:
         self._admitted: deque[Ticket] = deque()
         self._ready: list[Ticket] = []
         self._admitted_bytes = 0
+        self._scratch_bytes = scratch_bytes
+        self._scratch_in_use: list[int] = []
         self._stopped = False
         self._failure: BaseException | None = None
         lock = threading.Lock()
@@ -127,10 +132,14 @@ class Pool:
     def _take(self) -> Ticket | None:
         with self._work_changed:
             while not self._stopped:
+                if not self._ready and self._admit():
+                    continue
                 if self._ready:
-                    return heapq.heappop(self._ready)
-                if not self._admit():
-                    self._work_changed.wait()
+                    in_use = [*self._scratch_in_use, self._ready[0].scratch]
+                    if sum(in_use) - max(in_use) <= self._scratch_bytes:
+                        self._scratch_in_use = in_use
+                        return heapq.heappop(self._ready)
+                self._work_changed.wait()
             return None
 
     def _run(self, ticket: Ticket) -> None:
@@ -145,6 +154,7 @@ class Pool:
         task.args = ()
         with self._work_changed:
             task.done = ticket.done = True
+            self._scratch_in_use.remove(ticket.scratch)
             for waiter in task.waiters:
                 waiter.unfinished_inputs -= 1
                 if not waiter.unfinished_inputs:

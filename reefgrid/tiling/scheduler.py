@@ -44,10 +44,15 @@ def run_tiles(tiles: Iterator[Tile], budget: Budget, advance: Callable[[float], 
 
     def tickets(tile: Tile) -> list[Ticket]:
         delivered, progress = set(tile.roots), tile.work / max(len(tile.tasks), 1)
-        return [Ticket(next(positions), x, x.nbytes, progress, x in delivered) for x in tile.tasks]
+        return [
+            Ticket(next(positions), x, x.nbytes, x.scratch, progress, x in delivered)
+            for x in tile.tasks
+        ]
 
     with recycling(budget.idle):
-        yield from Pool(map(tickets, tiles), budget.limits.workers, budget.ahead, advance).results()
+        yield from Pool(
+            map(tickets, tiles), budget.limits.workers, budget.ahead, budget.scratch, advance
+        ).results()
 
 
 def run_tasks(tasks: Iterable[Task]) -> Results:
