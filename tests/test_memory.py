@@ -74,7 +74,7 @@ def test_the_process_stays_within_its_memory(inputs, work):
         f"sources: {{{sources}}}\nsteps: {{{STEPS[work]}}}\noutputs: {{out: {output}}}"
     )
     result = subprocess.run(
-        [sys.executable, "-c", MEASURED, "run", "c.yaml", "--memory", "480MB", "--workers", "4"],
+        [sys.executable, "-c", MEASURED, "run", "c.yaml", "--memory", "480MB", "--workers", "24"],
         capture_output=True,
         text=True,
         check=False,

@@ -1,6 +1,7 @@
 """Cutting jobs into tiles that fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from reefgrid.errors import InputError
@@ -14,6 +15,8 @@ from reefgrid.tiling.tasks import Task, in_time_order, peak_bytes
 _MOST_IDLE_BYTES = 48_000_000
 _MOST_KEPT_BYTES = 384_000_000
 _AHEAD_BYTES_PER_WORKER = 56_000_000
+# GDAL and PROJ keep state for each thread.
+_THREAD_BYTES = 5_000_000
 # malloc does not hand back all that is freed.
 _USABLE_SHARE = 0.9
 _SMALLEST_TILE = 16 * 16
@@ -65,6 +68,8 @@ class Budget(NamedTuple):
     def of(cls, limits: Resources, reserved: int = 0) -> "Budget":
         committed = limits.committed + reserved
         spare = int(max(limits.memory - committed, 0) * _USABLE_SHARE)
+        limits = replace(limits, workers=max(min(limits.workers, spare // (6 * _THREAD_BYTES)), 1))
+        spare -= (limits.workers - 1) * _THREAD_BYTES
         ahead = min(spare // 5, limits.workers * _AHEAD_BYTES_PER_WORKER)
         scratch = spare // 10 if limits.workers > 1 else 0
         idle = min(spare // 16, _MOST_IDLE_BYTES)

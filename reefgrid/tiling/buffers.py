@@ -5,7 +5,9 @@ and zeroed again, and each thread's heap keeps its own idle spares.
 """
 
 import contextlib
+import ctypes
 import math
+import platform
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ import numpy as np
 from reefgrid_kernels.jit import Array
 
 _SMALLEST_BYTES = 2**20
+_M_ARENA_MAX, _BYTES_PER_HEAP = -8, 500_000_000
 
 # Deque operations are atomic, and a lock could deadlock in a finaliser.
 _idle: deque[Array] = deque()
@@ -31,6 +34,12 @@ def recycling(idle_bytes: int) -> Iterator[None]:
     finally:
         _runs.remove(idle_bytes)
         _idle.clear()
+
+
+def limit_heaps(spare_bytes: int) -> None:
+    """glibc gives each thread a heap that keeps what it frees. Under a tight limit, share."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, max(spare_bytes // _BYTES_PER_HEAP, 1))
 
 
 def allocate(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from reefgrid.grid.window import Window
 from reefgrid.tiling.budget import Budget, Job, Part, Tile, new_plan, plan_tiles
-from reefgrid.tiling.buffers import recycling
+from reefgrid.tiling.buffers import limit_heaps, recycling
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.pool import Pool, Ticket
@@ -49,6 +49,8 @@ def run_tiles(tiles: Iterator[Tile], budget: Budget, advance: Callable[[float], 
             for x in tile.tasks
         ]
 
+    if budget.limits.whole_process:
+        limit_heaps(budget.tile)
     with recycling(budget.idle):
         yield from Pool(
             map(tickets, tiles), budget.limits.workers, budget.ahead, budget.scratch, advance
