@@ -1,5 +1,6 @@
 """Rasters beyond one GeoTIFF or a plain NetCDF series."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,15 @@ def test_a_vrts_source_is_not_overwritten():
     rasterio.shutil.copy("z.tif", "z.vrt", driver="VRT")
     with pytest.raises(rg.InputError, match="one of the inputs"):
         rg.write({"z.tif": rg.slope(rg.open_raster("z.vrt"))})
+
+
+@pytest.mark.parametrize("scheme", ["file", "local"])
+def test_a_source_is_not_overwritten_through_an_address(scheme):
+    raster(seabed((3, 4))).rio.to_raster("z.tif")
+    slope = rg.slope(rg.open_raster("z.tif"))
+    with pytest.raises(rg.InputError, match="one of the inputs"):
+        rg.write({f"{scheme}://{os.path.realpath('z.tif')}": slope})
+    assert rg.write({f"{scheme}://{os.path.realpath('s.tif')}": slope})[0].path.is_file()
 
 
 @pytest.mark.parametrize("by_pixel", [0, 1])

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import xarray as xr
 
 import reefgrid as rg
 from reefgrid.tiling import resources
-from synthetic import degrees, lat_lon, raster, seabed
+from synthetic import degrees, lat_lon, points, raster, seabed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -27,6 +28,8 @@ STEPS = {
     "refine": "p: {op: select, raster: sst, time: latest}, out: {op: regrid, raster: p, like: z}",
     "coarsen": "out: {op: regrid, raster: z, like: sst}",
     "predict": "out: {op: predict, model: m, inputs: {a: z, b: z, c: z}}",
+    "strips": "out: {op: slope, elevation: wide}",
+    "curvilinear": "out: {op: regrid, raster: mesh, like: square}",
     "sample": "d: {op: dhw, sst: sst, baseline: 29}, out: {op: sample, points: t, rasters: [d, z]}",
 }
 
@@ -45,6 +48,23 @@ def inputs(tmp_path_factory):
         folder / "z.tif", "w", "GTiff", 6000, 6000, 1, "EPSG:32755", place, "float32", tiled=True
     ) as file:
         file.write(np.tile(seabed((500, 500), holes=0), (12, 12)), 1)
+    with rasterio.open(
+        folder / "wide.tif",
+        "w",
+        "GTiff",
+        60_000,
+        1100,
+        1,
+        "EPSG:32755",
+        place,
+        "float32",
+        compress="zstd",
+    ) as file:
+        file.write(np.broadcast_to(np.arange(60_000, dtype="f4") % 9, (1100, 60_000)), 1)
+    degrees(np.zeros((1100, 1100), "f4"), dx=0.005).rio.to_raster(folder / "square.tif")
+    row, column = np.indices((700, 700)) / 100
+    places = {"lon": (("j", "i"), 144 + column + row / 9), "lat": (("j", "i"), -13 - row)}
+    xr.Dataset({"v": (("j", "i"), row)}, places).to_netcdf(folder / "mesh.nc")
     rng = np.random.default_rng(0)
     rows = [
         f"{147 + x / 2},{-14.5 - y / 2},2020-05-{1 + n % 28:02},{x},{y},{x * y},{n}\n"
@@ -68,6 +88,7 @@ def test_the_process_stays_within_its_memory(inputs, work):
     names = {"sst": "sst.nc", "z": "z.tif", "m": "m.rgm"} | (
         {"t": "t.csv"} if work == "sample" else {}
     )
+    names |= {"wide": "wide.tif", "mesh": "mesh.nc", "square": "square.tif"}
     sources = ", ".join(f"{name}: {inputs / file}" for name, file in names.items())
     output = "out.csv" if work == "sample" else "out.tif"
     Path("c.yaml").write_text(
@@ -95,3 +116,12 @@ def test_the_default_is_half_of_a_containers_limit(file, monkeypatch, tmp_path):
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_OWN_CGROUPS", Path("own"))
     assert resources.current_resources().memory == 10**9
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.gpkg", "t.parquet"])
+def test_a_table_too_large_to_hold_is_refused(name):
+    rg.write({name: points(*np.random.default_rng(0).random((2, 40_000)))})
+    with rg.resources(memory="320MB"), pytest.raises(rg.InputError, match="rows, does not fit"):
+        rg.open_table(name)
+    with rg.resources(memory="400MB"):
+        assert len(rg.open_table(name)) == 40_000

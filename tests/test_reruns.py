@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import geopandas as gpd
+import h5py
 import numpy as np
 import pytest
 import rasterio.shutil
@@ -17,7 +18,7 @@ import reefgrid as rg
 from reefgrid.cli import main
 from reefgrid.models import fitting
 from reefgrid.tiling import fingerprints
-from synthetic import counting_reads, degrees, save_daily, sea, seabed
+from synthetic import counting_reads, degrees, lat_lon, save_daily, sea, seabed
 
 CATALOG = """
 vars: {out: out}
@@ -101,6 +102,47 @@ def test_a_new_day_computes_only_itself():
 def test_a_revised_day_redoes_only_the_windows_that_hold_it():
     save_daily(SST[:1] + 1, Path("sst"))
     assert rerun()[0] == ["dhw_2020-01-05.tif", "risk_2020-01-05.tif"]
+
+
+def test_a_missing_or_late_day_redoes_only_the_windows_that_hold_it():
+    for move in ("sst/2020-01-02.nc", "late.nc"), ("late.nc", "sst/2020-01-02.nc"):
+        shutil.move(*move)
+        assert [x for x in rerun()[0] if "dhw" in x] == ["dhw_2020-01-05.tif", "dhw_2020-01-06.tif"]
+
+
+def test_another_path_to_the_catalog_changes_nothing():
+    assert not any(each.is_new for each in rg.run("sst/../c.yaml"))
+
+
+def copied(source):
+    Path("copy.yaml").write_text(f"sources: {{s: {source}}}\noutputs: {{s: copy.tif}}")
+    with rasterio.open(rg.run("copy.yaml")[0]) as file:
+        return file.read(1).max()
+
+
+def test_a_change_behind_a_link_in_a_store_is_seen():
+    pytest.importorskip("zarr")
+    for name, value in ("a.zarr", 20.0), ("b.zarr", 25.0):
+        lat_lon(degrees(np.full((3, 3), value))).to_zarr(name, consolidated=False)
+    Path("a.zarr/sst").rename("values")
+    Path("a.zarr/sst").symlink_to("../values")
+    assert copied("a.zarr") == 20
+    shutil.copytree("b.zarr/sst", "values", dirs_exist_ok=True)
+    assert copied("a.zarr") == 25
+
+
+def test_a_change_behind_a_virtual_dataset_is_seen():
+    lat_lon(degrees(np.zeros((3, 3)))).to_netcdf("virtual.nc")
+    layout = h5py.VirtualLayout((3, 3), "f4")
+    layout[:] = h5py.VirtualSource("values.h5", "v", (3, 3))
+    with h5py.File("virtual.nc", "a") as file:
+        for axis, name in enumerate(("lat", "lon")):
+            dataset = file.get("v") or file.create_virtual_dataset("v", layout)
+            dataset.dims[axis].attach_scale(file[name])
+    for value in (20, 25):
+        with h5py.File("values.h5", "w") as file:
+            file["v"] = np.full((3, 3), value, "f4")
+        assert copied("{path: virtual.nc, variable: v}") == value
 
 
 def replace_a_day_keeping_its_size_and_time():

@@ -11,6 +11,9 @@ from reefgrid_kernels.jit import Array
 _EARTH_RADIUS = 6_371_000
 # On a sheared grid, a place in one cell may be nearest to another's centre.
 _MOST_CELLS_OFF = 0.9
+_BATCH = 2**14
+# The unit vector, its number in the tree and on the mesh, and its share of the nodes.
+INDEX_BYTES_PER_CELL = 56
 
 
 def _unit_vectors(longitudes: Array, latitudes: Array) -> Array:
@@ -28,9 +31,12 @@ class Mesh:
         self.longitudes, self.latitudes = (
             np.where(is_place, x, np.nan) for x in (longitudes, latitudes)
         )
-        self._digest = hashlib.blake2b(
-            self.longitudes.tobytes() + self.latitudes.tobytes()
-        ).hexdigest()
+        state = hashlib.blake2b(np.ascontiguousarray(self.longitudes).data)
+        state.update(np.ascontiguousarray(self.latitudes).data)
+        self._digest = state.hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "index"}
 
     def __repr__(self) -> str:
         return f"Mesh({self._digest[:24]})"
@@ -41,34 +47,40 @@ class Mesh:
     def __hash__(self) -> int:
         return hash(self._digest)
 
-    @functools.cached_property
-    def _centres(self) -> Array:
-        return _unit_vectors(self.longitudes, self.latitudes)
+    def _centres(self, cells: Array) -> Array:
+        return _unit_vectors(self.longitudes[*cells.T], self.latitudes[*cells.T])
+
+    def _cells(self, numbers: Array) -> Array:
+        return np.stack(np.unravel_index(numbers, self.latitudes.shape), -1)
 
     @functools.cached_property
-    def _index(self) -> tuple[Any, Array]:
+    def index(self) -> tuple[Any, Array]:
+        """A tree of the centres, and the number of each one's cell."""
         from scipy.spatial import KDTree
 
-        cells = np.argwhere(~np.isnan(self.latitudes))
-        return KDTree(self._centres[*cells.T], balanced_tree=False), cells
+        numbers = np.flatnonzero(~np.isnan(self.latitudes))
+        centres = np.empty((numbers.size, 3))
+        for start in range(0, numbers.size, _BATCH):
+            centres[start : start + _BATCH] = self._centres(self._cells(numbers[start:][:_BATCH]))
+        return KDTree(centres, leafsize=32, balanced_tree=False), numbers
 
     @property
     def typical_metres(self) -> float:
         stride = max(self.latitudes.size // 10_000, 1)
-        cells = np.argwhere(~np.isnan(self.latitudes))[::stride]
+        cells = self._cells(np.flatnonzero(~np.isnan(self.latitudes))[::stride])
         sides = [np.linalg.norm(self._step(cells, axis), axis=-1) for axis in (0, 1)]
         return _EARTH_RADIUS * float(np.nanmedian(sides))
 
     def _step(self, cells: Array, axis: int) -> Array:
         """The move from one cell to the next along an axis, ignoring any far-off neighbour."""
-        moves = []
+        moves, centres = [], self._centres(cells)
         for direction in (-1, 1):
             others = np.clip(
                 cells + direction * np.eye(2, dtype=int)[axis],
                 0,
                 np.subtract(self.latitudes.shape, 1),
             )
-            move = direction * (self._centres[*others.T] - self._centres[*cells.T])
+            move = direction * (self._centres(others) - centres)
             moves.append(np.where(_dot(move, move)[:, None] > 0, move, np.nan))
         behind, ahead = (np.nan_to_num(_dot(move, move), nan=np.inf)[:, None] for move in moves)
         nearer = np.where(behind < ahead, moves[0], moves[1])
@@ -78,11 +90,19 @@ class Mesh:
 
     def positions(self, longitudes: Array, latitudes: Array) -> tuple[Array, Array]:
         """Fractional rows and columns, from the nearest centre and the grid's lie there."""
-        places = _unit_vectors(longitudes, latitudes).reshape(-1, 3)
-        tree, cells = self._index
-        cells = cells[tree.query(np.nan_to_num(places))[1]]
+        found = np.empty((2, longitudes.size))
+        for start in range(0, longitudes.size, _BATCH):
+            batch = slice(start, start + _BATCH)
+            found[:, batch] = self._positions(
+                _unit_vectors(longitudes.flat[batch], latitudes.flat[batch])
+            )
+        return found[0].reshape(longitudes.shape), found[1].reshape(longitudes.shape)
+
+    def _positions(self, places: Array) -> Array:
+        tree, numbers = self.index
+        cells = self._cells(numbers[tree.query(np.nan_to_num(places))[1]])
         down, across = self._step(cells, 0), self._step(cells, 1)
-        away = places - self._centres[*cells.T]
+        away = places - self._centres(cells)
         dd, da, aa = _dot(down, down), _dot(down, across), _dot(across, across)
         along_down, along_across = _dot(away, down), _dot(away, across)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -93,5 +113,4 @@ class Mesh:
         is_on_mesh = (np.abs(offsets).max(axis=0) < _MOST_CELLS_OFF) & (
             _dot(away, away) < 2 * (dd + aa)
         )
-        rows, columns = np.where(is_on_mesh, cells.T + 0.5 + offsets, np.nan)
-        return rows.reshape(longitudes.shape), columns.reshape(longitudes.shape)
+        return np.where(is_on_mesh, cells.T + 0.5 + offsets, np.nan)

@@ -39,10 +39,17 @@ def file_version(location: Location, companions: Sequence[str] = ()) -> object:
     """Something that changes whenever the file, or all in the folder, may have. None if unknown."""
     if not isinstance(location, Path):
         return getattr(location, "version", None) and getattr(location, "folder").name  # noqa: B009
-    paths = sorted(location.rglob("*")) if location.is_dir() else [location, *map(Path, companions)]
+    paths = [location, *map(Path, companions)]
+    if location.is_dir():
+        walk = os.walk(location, followlinks=True)
+        paths = sorted(Path(folder, name) for folder, _, names in walk for name in names)
     try:
         # Copying can preserve a modification time, but not the time of the change itself.
-        facts = [(str(x), (s := x.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for x in paths]
+        stats = map(Path.stat, paths)
+        facts = [
+            (os.path.realpath(path), x.st_size, x.st_mtime_ns, x.st_ctime_ns)
+            for path, x in zip(paths, stats, strict=True)
+        ]
     except OSError:
         return None
     return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()

@@ -23,10 +23,9 @@ from reefgrid.models.forest import fit_forest
 from reefgrid.models.linear import Linear, fit_linear
 from reefgrid.models.model import Estimator, Model, Predictor
 from reefgrid.models.storage import load_model, save_model
-from reefgrid.tiling.budget import Budget, too_little_memory
+from reefgrid.tiling.budget import require_memory
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import Table, operation, rehearsed_by
-from reefgrid.tiling.resources import current_resources
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -182,10 +181,7 @@ def _require_memory_for(trees: int, rows: int, min_leaf: int) -> None:
     importlib.import_module("sklearn.ensemble")  # So that its own memory is counted.
     # Each distinct row of a tree's sample may get a leaf, and so a split.
     needed = int(trees * 1.3 * rows / min_leaf * _BYTES_PER_NODE)
-    if needed > (budget := Budget.of(current_resources())).tile + budget.ahead:
-        raise too_little_memory(
-            budget, "The forest", needed, "or lower `trees` or raise `min_leaf`"
-        )
+    require_memory("The forest", needed, "or lower `trees` or raise `min_leaf`")
 
 
 def _check_options(

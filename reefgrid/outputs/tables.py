@@ -1,6 +1,7 @@
 """Tables as files, in which text stays text."""
 
 import importlib
+import io
 from pathlib import Path
 from typing import Any
 
@@ -43,24 +44,29 @@ def write_table(table: pd.DataFrame, path: Path, layer: str) -> None:
                 path, index=False, encoding="utf-8"
             )
         case ".xlsx":
-            # Every string is stored as one, so none needs marking.
-            with pd.ExcelWriter(path, engine="xlsxwriter") as book:
-                sheet = book.book.add_worksheet("table")
-                sheet.add_write_handler(
-                    str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else 0
-                )
-                _with_coordinates(table).to_excel(book, sheet_name="table", index=False)
+            path.write_bytes(_workbook(table))
         case ".parquet":
             plain = table.copy()
             plain.attrs = {}  # They name the user's folders.
             plain.to_parquet(path, index=False)
         case ".geojson":
-            _write_vector(table.to_crs(LONGITUDE_LATITUDE), path, layer, "GeoJSON")
+            path.write_bytes(_vector(table.to_crs(LONGITUDE_LATITUDE), layer, "GeoJSON"))
         case _:
-            _write_vector(table, path, layer, "GPKG")
+            path.write_bytes(_vector(table, layer, "GPKG"))
 
 
-def _write_vector(table: pd.DataFrame, path: Path, layer: str, driver: str) -> None:
+def _workbook(table: pd.DataFrame) -> memoryview:
+    content, options = io.BytesIO(), {"options": {"in_memory": True}}
+    with pd.ExcelWriter(content, engine="xlsxwriter", engine_kwargs=options) as book:
+        sheet = book.book.add_worksheet("table")
+        # Every string is stored as one, so none needs marking.
+        sheet.add_write_handler(str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else 0)
+        _with_coordinates(table).to_excel(book, sheet_name="table", index=False)
+    return content.getbuffer()
+
+
+def _vector(table: pd.DataFrame, layer: str, driver: str) -> memoryview:
+    """In memory, since GDAL does not report a disk that fills as it closes a file."""
     import pyogrio
 
     # The format's own two columns must not take over any of the user's.
@@ -69,10 +75,12 @@ def _write_vector(table: pd.DataFrame, path: Path, layer: str, driver: str) -> N
     for key in options:
         while options[key] in taken:
             options[key] += "_"
+    content = io.BytesIO()
     try:
-        pyogrio.write_dataframe(table, path, layer=layer, driver=driver, layer_options=options)
+        pyogrio.write_dataframe(table, content, layer=layer, driver=driver, layer_options=options)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(str(error)) from error
+    return content.getbuffer()
 
 
 def _as_text(value: Any) -> Any:

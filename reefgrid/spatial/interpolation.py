@@ -8,10 +8,12 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
+from reefgrid.grid.mesh import INDEX_BYTES_PER_CELL
 from reefgrid.grid.metres import row_metres, typical_cell_metres
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.budget import require_memory
 from reefgrid.tiling.layer import Layer
 from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
@@ -59,6 +61,10 @@ class Interpolator:
                 f"{_MAX_REACH_CELLS * cell:.0f} m.",
                 "max_distance",
             )
+        if (mesh := layer.grid.mesh) and "index" not in vars(mesh):
+            needed = INDEX_BYTES_PER_CELL * layer.grid.window.size
+            require_memory(f"The curvilinear grid of '{layer}'", needed, "or cut the file down")
+            _ = mesh.index  # Built now, so that the tiles' budget counts it.
         return cls(layer.grid, layer.meaning.kind == "continuous" and method != "nearest", reach)
 
     def around(self, window: Window) -> Window:

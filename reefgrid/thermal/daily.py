@@ -10,7 +10,7 @@ from reefgrid.errors import InputError
 from reefgrid.grid.time import TimeAxis, describe_days
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
-from reefgrid.tiling.layer import Layer, Planned, require_times
+from reefgrid.tiling.layer import UNCHANGED, Layer, Planned, require_times
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
@@ -56,10 +56,10 @@ class _GapsFilled(Layer):
             )  # fmt: skip
 
     def recipe(self, step: int) -> object:
-        return [self._weights[step]]
+        return UNCHANGED if self._weights[step] == 0 else [self._weights[step]]
 
     def input_steps(self, step: int) -> list[Sequence[int]]:
-        return [[self._before[step], self._after[step]]]
+        return [sorted({self._before[step], self._after[step]})]
 
     def _needed(self, steps: Array) -> Array:
         usable = steps[~np.isnan(self._weights[steps])]

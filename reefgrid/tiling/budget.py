@@ -9,7 +9,7 @@ from reefgrid.grid.units import format_bytes
 from reefgrid.grid.window import Window
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.plan import Plan
-from reefgrid.tiling.resources import Resources
+from reefgrid.tiling.resources import Resources, current_resources
 from reefgrid.tiling.tasks import Task, in_time_order, peak_bytes
 
 _MOST_IDLE_BYTES = 48_000_000
@@ -115,17 +115,24 @@ def plan_tiles(
                     yield Tile(roots, tasks, peak, job.work(tile))
                     continue
                 if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
-                    raise too_little_memory(
-                        budget,
+                    raise _too_little_memory(
+                        budget.limits,
                         "Even the smallest tile",
-                        peak,
+                        budget.committed + 2 * peak,
                         "or store the inputs in smaller chunks",
                     )
                 plan.share /= 2
             pending.append((job.tiles(plan, tile), plan.share))
 
 
-def too_little_memory(budget: Budget, subject: str, needed: int, alternative: str) -> InputError:
-    enough = format_bytes(budget.committed + 2 * needed + 10**7)
-    message = f"{subject} does not fit in {format_bytes(budget.limits.memory)} of memory."
+def require_memory(subject: str, needed: int, alternative: str) -> None:
+    """For what is held whole, rather than tile by tile."""
+    limits = current_resources()
+    if (total := limits.committed + int(needed / _USABLE_SHARE)) > limits.memory:
+        raise _too_little_memory(limits, subject, total, alternative)
+
+
+def _too_little_memory(limits: Resources, subject: str, total: int, alternative: str) -> InputError:
+    enough = format_bytes(int(total * 1.05) + 10**7)
+    message = f"{subject} does not fit in {format_bytes(limits.memory)} of memory."
     return InputError(f"{message} Allow at least {enough}, {alternative}.", "memory")

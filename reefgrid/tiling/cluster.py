@@ -16,7 +16,8 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from reefgrid.errors import ReefgridError
+from reefgrid.errors import InputError, ReefgridError
+from reefgrid.grid.units import format_bytes
 from reefgrid.grid.window import Window
 from reefgrid.tiling.budget import Budget, Job, Part, new_plan, plan_tiles
 from reefgrid.tiling.resources import LIBRARY_BYTES, Resources, using
@@ -24,8 +25,8 @@ from reefgrid.tiling.scheduler import Results, run_tiles
 
 _MOST_RESULT_BYTES = 512_000_000
 _MOST_TILES_TOGETHER = 8
-# dask starts to spill and then to pause a worker a little above this share of its limit.
-_WORKER_SHARE = 0.55
+# dask pauses a worker a little above this share of its limit.
+_WORKER_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,15 @@ class _Shipment(distributed.WorkerPlugin):
         plan = vars(self._threads).pop("plan", None) or new_plan(jobs)
         with using(client=False):
             tiles = plan_tiles(plan, [(job, tile) for tile in unit.tiles], budget, unit.part)
-            results = list(run_tiles(tiles, budget, lambda amount: None))
+            try:
+                results = list(run_tiles(tiles, budget, lambda amount: None))
+            except InputError as error:
+                if error.argument != "memory" or not limit:
+                    raise
+                size = f"{format_bytes(limit)} and {worker.state.nthreads} thread(s)"
+                message = f"A dask worker with {size} cannot hold even the smallest tile."
+                remedy = "Give workers more memory or fewer threads."
+                raise InputError(f"{message} {remedy}", "scheduler") from None
         self._threads.plan = plan
         return results
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import reefgrid_kernels
-from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.layer import UNCHANGED, Layer
 
 
 @functools.cache
@@ -51,7 +51,6 @@ def _step_digests(layer: Layer) -> list[str] | None:
         if (recipe := layer.recipe(step)) is None:
             return None
         used = zip(inputs, layer.input_steps(step), strict=True)
-        digests.append(
-            digest(common, recipe, ["".join(each[i] for i in steps) for each, steps in used])
-        )
+        sources = ["".join(each[i] for i in steps) for each, steps in used]
+        digests.append(sources[0] if recipe is UNCHANGED else digest(common, recipe, sources))
     return digests

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 # Some of a layer's steps, and where their block will be.
 Planned = Iterator[tuple[Array, Ref]]
 
+# The recipe of a step that is just one step of the only input.
+UNCHANGED = object()
+
 
 class Layer:
     """A raster in normal form that knows how to plan any window and steps of itself.

@@ -166,7 +166,8 @@ def _describe_afresh(file: Container, path: Location, choices: Choices) -> Store
         path, fit_grid(x, y, wkt, subject, stated_cell_size(mapping)),
         Meaning.from_attrs(name, attrs, file.dtype(name)),
         Packing.from_attrs(attrs, file.dtype(name), choices.nodata),
-        shape if chunks else _UNCHUNKED, stamps, period, layout, file.reopener(), calendar=calendar,
+        shape if chunks else _UNCHUNKED, stamps, period, layout, file.reopener(),
+        calendar=calendar, has_links=file.is_linked(name),
     )  # fmt: skip
 
 

@@ -78,6 +78,10 @@ class Container:
         """Empty if the variable is not chunked."""
         return ()
 
+    def is_linked(self, name: str) -> bool:
+        """Whether the variable's values lie in other files."""
+        return False
+
     def last_dimension_is(self, name: str, dimension: str) -> bool:
         return self.variables()[name][-1] == dimension
 
@@ -183,6 +187,14 @@ class Hdf5(_NetCdf):
     def chunk_shape(self, name: str) -> tuple[int, ...]:
         storage = self._variable(name).get_create_plist()
         return tuple(storage.get_chunk()) if storage.get_layout() == h5d.CHUNKED else ()
+
+    def is_linked(self, name: str) -> bool:
+        dataset = self._variable(name)
+        storage = dataset.get_create_plist()
+        is_elsewhere = dataset.fileno != self._file.fileno
+        return (
+            is_elsewhere or storage.get_layout() == h5d.VIRTUAL or storage.get_external_count() > 0
+        )
 
     def last_dimension_is(self, name: str, dimension: str) -> bool:
         if dimension not in self:

@@ -41,6 +41,12 @@ class StoredBands(Stored):
     has_mask: bool
     alpha_band: int | None
 
+    def scratch_bytes(self, window: Window) -> int:
+        """GDAL also caches the whole of each strip that the window crosses."""
+        depth, _, columns = self.chunks
+        beside = window.shape[0] * max(columns - window.shape[1], 0)
+        return super().scratch_bytes(window) + depth * beside * self.packing.item_bytes
+
     def decode(self, first: int, window: Window, out: Array) -> None:
         bands = list(self.bands[first : first + len(out)])
         box = (window.top, window.bottom), (window.left, window.right)

@@ -1,6 +1,5 @@
 """One layer from one or more files: steps in time, tiles in space, or both."""
 
-import math
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from reefgrid.tiling.plan import Plan, split_at_changes
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels.jit import Array
 
+_LONGEST_STRIP = 2**14
 _STATIC_PIECE_CELLS = 512 * 512
 
 
@@ -48,7 +48,10 @@ class FileLayer(Layer):
     ) -> None:
         self._places, self._first_wins = places, first_wins
         files = {place.file.path: place.file for step in places for place in step}
-        self._versions = {path: file_version(path, file.companions) for path, file in files.items()}
+        self._versions = {
+            path: None if file.has_links else file_version(path, file.companions)
+            for path, file in files.items()
+        }
         self._how = how
         super().__init__(
             grid,
@@ -63,10 +66,11 @@ class FileLayer(Layer):
             places[0][0].window.top, places[0][0].window.left
         )
         first = places[0][0].file
-        self._chunk_bytes = 3 * first.packing.item_bytes * math.prod(first.chunks)
         # A library returns a copy of the window, and may cache another.
         self._copies = first.packing.item_bytes / 2 + 3 * any(len(step) > 1 for step in places)
-        self.chunking = self._storage if times else None
+        # A row of square tiles would hold too many such strips, or decode each many times.
+        has_long_strips = self._storage.columns > _LONGEST_STRIP > 64 * self._storage.rows
+        self.chunking = self._storage if times or has_long_strips else None
         self._windows = [
             np.array([x.window for x in step]).T if len(step) > 1 else None for step in places
         ]
@@ -90,8 +94,7 @@ class FileLayer(Layer):
             places = [self._touching(step, window) for step in block]
             key = (f"read-{self.token}", *window, *block.tolist())
             task = Task(_read, places, window, self._first_wins, key=key)
-            # A chunk is held compressed, inflated and unshuffled, however little of it is wanted.
-            task.scratch = self._chunk_bytes
+            task.scratch = self._places[0][0].file.scratch_bytes(window)
             yield plan.computes(self, window, block, task, copies=self._copies)
 
     def _touching(self, step: int, window: Window) -> Sequence[Place]:

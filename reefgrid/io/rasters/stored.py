@@ -1,5 +1,6 @@
 """What every raster format provides."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +43,8 @@ class Stored:
     period: Period | None
     # Other files that it is read from, such as a VRT's sources.
     companions: tuple[str, ...] = field(default=(), kw_only=True)
+    # Whether its values may come from files that are not among those.
+    has_links: bool = field(default=False, kw_only=True)
     calendar: str = field(default=STANDARD, kw_only=True)
 
     @property
@@ -52,6 +55,10 @@ class Stored:
     def contents(self, step: int) -> object:
         """A digest of a step's values, if at hand. It outlasts the file's growing."""
         return None
+
+    def scratch_bytes(self, window: Window) -> int:
+        """A chunk is held compressed, inflated and unshuffled, however little of it is wanted."""
+        return 3 * self.packing.item_bytes * math.prod(self.chunks)
 
     def decode(self, first: int, window: Window, out: Array) -> None:
         """Fill `out` with the steps from `first` on, in a window of the axes as they are stored.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import geopandas as gpd
 import pandas as pd
+import pyogrio
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import parse_crs
@@ -17,6 +18,7 @@ from reefgrid.io.tables.columns import evaluate, require_columns
 from reefgrid.io.tables.dates import with_dates
 from reefgrid.io.tables.numbers import parse_numbers, with_types
 from reefgrid.io.tables.places import with_points
+from reefgrid.io.tables.room import require_room
 from reefgrid.locations import as_location
 from reefgrid.tiling.operation import Table, operation
 
@@ -113,14 +115,17 @@ def _read_typed(path: Path, suffix: str, layer: str | None, subject: str) -> pd.
         with needs_extra("tables", "Reading Parquet"):
             from pyarrow import parquet
 
+        about = parquet.read_metadata(path)
+        require_room(subject, about.num_rows, about.num_columns)
         has_shapes = b"geo" in (parquet.read_schema(path).metadata or {})
         table = gpd.read_parquet(path) if has_shapes else pd.read_parquet(path)
         return table.reset_index(drop=not any(table.index.names))
     names = [name for name in gpd.list_layers(path)["name"] if name != "layer_styles"]
+    layer = sheets.choose_layer(names, layer, subject)
+    about = pyogrio.read_info(path, layer=layer, force_feature_count=True)
+    require_room(subject, about["features"], len(about["fields"]))
     # As text, since times in several zones would otherwise be moved to UTC, and so to other days.
-    return gpd.read_file(
-        path, layer=sheets.choose_layer(names, layer, subject), datetime_as_string=True
-    )
+    return gpd.read_file(path, layer=layer, datetime_as_string=True)
 
 
 def _without(markers: list[Any], table: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from typing import Any
 
 from reefgrid.errors import InputError, needs_extra, suggest
 from reefgrid.io.tables.layout import ROWS_INSPECTED, Sheet, tidy
+from reefgrid.io.tables.room import require_room
 
 
 def read_csv(path: Path, subject: str, header_row: int | None) -> Sheet:
@@ -16,6 +17,9 @@ def read_csv(path: Path, subject: str, header_row: int | None) -> Sheet:
         with path.open(encoding="utf-8-sig", newline="") as file:
             start = list(itertools.islice(file, ROWS_INSPECTED))
             separator = max(",;\t|", key=lambda each: _regularity(start, each))
+            size, sample = path.stat().st_size, "".join(start)
+            count = size * len(start) // max(len(sample), 1)
+            require_room(subject, count, sample.count(separator) // max(len(start), 1) + 1, size)
             lines = itertools.chain(start, file)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
             rows = {0: [""]}
@@ -48,6 +52,7 @@ def read_workbook(path: Path, subject: str, sheet: str | None, header_row: int |
     merges = path.suffix.lower() != ".ods"
     sheets = {x: book.get_sheet_by_name(x, load_merged_cells=merges) for x in book.sheet_names}
     name = choose_layer([name for name, each in sheets.items() if each.height], sheet, subject)
+    require_room(subject, sheets[name].height, sheets[name].width, 0)
     rows = sheets[name].to_python(skip_empty_area=False)
     # A cell merged down a column, such as a site over its transects, holds for each of its rows.
     for (top, left), (bottom, right) in (merges and sheets[name].merged_cell_ranges) or ():

@@ -1,0 +1,16 @@
+"""Tables are held whole, so one that would pass the memory limit is refused before it is read."""
+
+from reefgrid.tiling.budget import require_memory
+
+# Measured, over reading, sampling and writing. Points and cells of text are Python objects.
+_BYTES_PER_ROW = 600
+_BYTES_PER_TEXT_CELL = 150
+_BYTES_PER_TYPED_CELL = 40
+
+
+def require_room(subject: str, rows: int, columns: int, text_bytes: int | None = None) -> None:
+    per_cell = _BYTES_PER_TYPED_CELL if text_bytes is None else _BYTES_PER_TEXT_CELL
+    needed = rows * (_BYTES_PER_ROW + columns * per_cell) + 2 * (text_bytes or 0)
+    # The allowance for libraries covers a small table.
+    if needed > 10**7:
+        require_memory(f"{subject}, with about {rows} rows,", needed, "or split the table")
