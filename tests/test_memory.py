@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
@@ -125,3 +126,9 @@ def test_a_table_too_large_to_hold_is_refused(name):
         rg.open_table(name)
     with rg.resources(memory="400MB"):
         assert len(rg.open_table(name)) == 40_000
+
+
+def test_a_workbook_too_large_to_build_is_refused():
+    table = pd.DataFrame(np.zeros((40_000, 3)))
+    with rg.resources(memory="320MB"), pytest.raises(rg.InputError, match="workbook does not fit"):
+        rg.write({"t.xlsx": table})
