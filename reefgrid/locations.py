@@ -68,7 +68,7 @@ def as_location(
     text = re.sub("^/vsis3/", "s3://", os.fspath(path).strip().removeprefix("/vsicurl/"))
     if is_output and (local := re.match("(?:file|local)://(.*)", text)):
         # As a path, it is known for the same file as any source that it would overwrite.
-        return as_location(unquote(local[1]), folder)
+        return as_location(local[1], folder)
     if is_output and re.match(r"(?!http)[a-z]\w+://", text):  # fsspec knows many schemes.
         return Url(text)
     if scheme := re.match(r"([A-Za-z]\w+):(//|(?<=http:)|(?<=https:))", text):
