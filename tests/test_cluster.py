@@ -35,6 +35,15 @@ def client(cluster):
         yield client
 
 
+def test_a_worker_with_too_little_memory_is_named():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "4GB"}
+    with (
+        distributed.Client(n_workers=1, threads_per_worker=20_000, **options),
+        pytest.raises(rg.InputError, match=r"A dask worker with 4\.0 GB and 20000 thread"),
+    ):
+        rg.write({"z.tif": rg.slope(raster(seabed((64, 64))))})
+
+
 def test_a_catalog_gives_the_same_bytes_as_on_threads(cluster):
     main(["example", "."])
     Path("catalog.yaml").write_text(
@@ -131,12 +140,3 @@ def test_a_scheduler_that_is_not_there():
         rg.resources(scheduler="nonsense://127.0.0.1:1"),
     ):
         pass
-
-
-def test_a_worker_with_too_little_memory_is_named():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "4GB"}
-    with (
-        distributed.Client(n_workers=1, threads_per_worker=20_000, **options),
-        pytest.raises(rg.InputError, match=r"A dask worker with 4\.0 GB and 20000 thread"),
-    ):
-        rg.write({"z.tif": rg.slope(raster(seabed((64, 64))))})

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import rasterio
 import xarray as xr
 
 import reefgrid as rg
+from reefgrid.io.rasters.gdal import StoredBands
 from reefgrid.tiling import resources
 from synthetic import degrees, lat_lon, points, raster, seabed
 
@@ -103,6 +105,14 @@ def test_the_process_stays_within_its_memory(inputs, work):
     )
     assert result.returncode == 0, result.stderr
     assert int(result.stdout.split()[-1]) * 1024 < 480e6
+
+
+def test_long_strips_are_decoded_once_under_a_tight_limit(inputs):
+    seabed = rg.open_raster(inputs / "wide.tif", positive="up")
+    spy = mock.patch.object(StoredBands, "decode", autospec=True, side_effect=StoredBands.decode)
+    with spy as decode, rg.resources(memory="480MB"):
+        rg.write({"slope.tif": rg.slope(seabed)})
+    assert sum(call.args[2].shape[0] for call in decode.call_args_list) == 1100
 
 
 @pytest.mark.parametrize(

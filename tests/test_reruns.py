@@ -127,7 +127,7 @@ def test_a_change_behind_a_link_in_a_store_is_seen():
     Path("a.zarr/sst").rename("values")
     Path("a.zarr/sst").symlink_to("../values")
     assert copied("a.zarr") == 20
-    shutil.copytree("b.zarr/sst", "values", dirs_exist_ok=True)
+    shutil.copyfile("b.zarr/sst/c/0/0", "values/c/0/0")
     assert copied("a.zarr") == 25
 
 
