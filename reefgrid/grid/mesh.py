@@ -68,12 +68,13 @@ class Mesh:
     def typical_metres(self) -> float:
         stride = max(self.latitudes.size // 10_000, 1)
         cells = self._cells(np.flatnonzero(~np.isnan(self.latitudes))[::stride])
-        sides = [np.linalg.norm(self._step(cells, axis), axis=-1) for axis in (0, 1)]
+        centres = self._centres(cells)
+        sides = [np.linalg.norm(self._step(cells, centres, axis), axis=-1) for axis in (0, 1)]
         return _EARTH_RADIUS * float(np.nanmedian(sides))
 
-    def _step(self, cells: Array, axis: int) -> Array:
+    def _step(self, cells: Array, centres: Array, axis: int) -> Array:
         """The move from one cell to the next along an axis, ignoring any far-off neighbour."""
-        moves, centres = [], self._centres(cells)
+        moves = []
         for direction in (-1, 1):
             others = np.clip(
                 cells + direction * np.eye(2, dtype=int)[axis],
@@ -101,8 +102,9 @@ class Mesh:
     def _positions(self, places: Array) -> Array:
         tree, numbers = self.index
         cells = self._cells(numbers[tree.query(np.nan_to_num(places))[1]])
-        down, across = self._step(cells, 0), self._step(cells, 1)
-        away = places - self._centres(cells)
+        centres = self._centres(cells)
+        down, across = self._step(cells, centres, 0), self._step(cells, centres, 1)
+        away = places - centres
         dd, da, aa = _dot(down, down), _dot(down, across), _dot(across, across)
         along_down, along_across = _dot(away, down), _dot(away, across)
         with np.errstate(divide="ignore", invalid="ignore"):

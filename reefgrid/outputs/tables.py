@@ -9,13 +9,11 @@ import pandas as pd
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
+from reefgrid.io.tables.room import require_room_for_workbook
 from reefgrid.locations import Location
-from reefgrid.tiling.budget import require_memory
 
 _PACKAGES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
 _WORKSHEET_ROWS = 2**20
-_WORKSHEET_CELL_BYTES = 250
-_SMALL_WORKSHEET_CELLS = 40_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -30,8 +28,8 @@ def check_table(table: pd.DataFrame, path: Location) -> None:
         )
     if suffix == ".xlsx" and len(table) >= _WORKSHEET_ROWS:
         raise InputError(f"A worksheet holds {_WORKSHEET_ROWS} rows. Write a .csv.", "path")
-    if suffix == ".xlsx" and table.size > _SMALL_WORKSHEET_CELLS:
-        require_memory("The workbook", _WORKSHEET_CELL_BYTES * table.size, "or write a .csv")
+    if suffix == ".xlsx":
+        require_room_for_workbook(table.size)
     if suffix != ".gpkg":
         return
     seen: dict[str, str] = {}

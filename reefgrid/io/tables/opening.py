@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import geopandas as gpd
 import pandas as pd
-import pyogrio
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import parse_crs
@@ -120,6 +119,8 @@ def _read_typed(path: Path, suffix: str, layer: str | None, subject: str) -> pd.
         has_shapes = b"geo" in (parquet.read_schema(path).metadata or {})
         table = gpd.read_parquet(path) if has_shapes else pd.read_parquet(path)
         return table.reset_index(drop=not any(table.index.names))
+    import pyogrio  # It loads a second GDAL, which other formats do not need.
+
     names = [name for name in gpd.list_layers(path)["name"] if name != "layer_styles"]
     layer = sheets.choose_layer(names, layer, subject)
     about = pyogrio.read_info(path, layer=layer, force_feature_count=True)
