@@ -131,7 +131,9 @@ def test_a_change_behind_a_link_in_a_store_is_seen():
     assert copied("a.zarr") == 25
 
 
-def test_a_change_behind_a_virtual_dataset_is_seen():
+@pytest.mark.parametrize("path", ["virtual.nc", "[plain.nc, virtual.nc], overlap: last"])
+def test_a_change_behind_a_virtual_dataset_is_seen(path):
+    lat_lon(degrees(np.zeros((3, 3))), "v").to_netcdf("plain.nc")
     lat_lon(degrees(np.zeros((3, 3)))).to_netcdf("virtual.nc")
     layout = h5py.VirtualLayout((3, 3), "f4")
     layout[:] = h5py.VirtualSource("values.h5", "v", (3, 3))
@@ -142,7 +144,7 @@ def test_a_change_behind_a_virtual_dataset_is_seen():
     for value in (20, 25):
         with h5py.File("values.h5", "w") as file:
             file["v"] = np.full((3, 3), value, "f4")
-        assert copied("{path: virtual.nc, variable: v}") == value
+        assert copied(f"{{path: {path}, variable: v}}") == value
 
 
 def replace_a_day_keeping_its_size_and_time():

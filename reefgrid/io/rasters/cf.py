@@ -95,6 +95,7 @@ def describe(file: Container, path: Location, choices: Choices, like: Stored | N
         like, path=path, open=file.reopener(), stamps=stamps, period=period, calendar=calendar,
         meaning=dataclasses.replace(like.meaning, units=own.units, positive=own.positive),
         packing=Packing.from_attrs(attrs, dtype, choices.nodata),
+        has_links=file.is_linked(layout.variable),
     )  # fmt: skip
 
 
