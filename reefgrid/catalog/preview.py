@@ -7,7 +7,7 @@ from reefgrid.catalog.running import Rehearsal, kind_of
 from reefgrid.errors import abridge
 from reefgrid.grid.time import describe_days
 from reefgrid.grid.units import format_bytes
-from reefgrid.io.publishing import working_folder
+from reefgrid.io.publishing import nearest_existing
 from reefgrid.outputs.rasters import expected_bytes
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.resources import current_resources
@@ -45,8 +45,7 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
     outputs: Rows = [
         (x.path, _shape(result) + notes.get(x.path, "")) for result, x in rehearsal.outputs
     ]
-    home = working_folder(rehearsal.outputs[0][1].path)
-    folder = next(each for each in (home, *home.parents) if each.exists())
+    folder = nearest_existing(rehearsal.outputs[0][1].path)
     limits, free = current_resources(), format_bytes(shutil.disk_usage(folder).free)
     allowed = f"{format_bytes(limits.memory)} allowed, with {limits.workers} worker(s)"
     needs: Rows = [

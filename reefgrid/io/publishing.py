@@ -1,6 +1,7 @@
 """Making a file appear under its name only when it is whole, here or in object storage."""
 
 import contextlib
+import os
 import secrets
 import shutil
 import sys
@@ -44,6 +45,12 @@ def writing(path: Location) -> Iterator[None]:
 def working_folder(path: Location) -> Path:
     """Where a file is put together: on its own disk, so that renaming it is atomic."""
     return path.absolute().parent if isinstance(path, Path) else Path(tempfile.gettempdir())
+
+
+def nearest_existing(path: Location) -> Path:
+    """The working folder or, until that is made, the nearest thing above it."""
+    folder = working_folder(path)
+    return next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110
 
 
 def version_of(path: Location) -> list[Any] | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from reefgrid.errors import InputError, OutputError
 from reefgrid.io.cache import is_remembering
-from reefgrid.io.publishing import clear_litter, drafting, working_folder
+from reefgrid.io.publishing import clear_litter, drafting, nearest_existing, working_folder
 from reefgrid.locations import Location
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import Destination, destination
@@ -108,8 +108,7 @@ class PathGuard:
             if problem:
                 raise InputError(f"{path} {problem}. Choose another name.", "path")
             self._claimed.add(name)
-        folder = working_folder(paths[0])
-        nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110
+        nearest = nearest_existing(paths[0])
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             message = f"Cannot write {paths[0]}: {nearest} is not a folder that you may write in."
             raise OutputError(f"{message} Change its permissions, or choose another.")
