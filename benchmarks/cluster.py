@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import rasterio
 from distributed import Client
 from sklearn.ensemble import RandomForestClassifier
 
@@ -29,6 +30,11 @@ def workloads():
     return {"terrain": terrain, "forest": {"map": rg.predict(forest, layers)}}
 
 
+def cell_bytes(path):
+    with rasterio.open(path) as file:
+        return file.read().tobytes()
+
+
 def measure(title, rasters, repeats=3):
     runs = []
     for _ in range(repeats + 1):
@@ -37,7 +43,7 @@ def measure(title, rasters, repeats=3):
             started = time.perf_counter()
             rg.write(outputs)
             runs.append(time.perf_counter() - started)
-            digest = hashlib.sha1(b"".join(path.read_bytes() for path in outputs)).digest()
+            digest = hashlib.sha1(b"".join(cell_bytes(path) for path in outputs)).digest()
     print(f"  {title:52} {statistics.median(runs[1:]):7.2f} s", flush=True)
     return digest
 
@@ -50,4 +56,4 @@ if __name__ == "__main__":
                 n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
             ):
                 digests.add(measure(f"{name} on {workers} one-thread worker(s)", rasters))
-        assert len(digests) == 1, "the files differ"
+        assert len(digests) == 1, "the cells differ"

@@ -1,7 +1,10 @@
 """Synthetic inputs, and ways of reading results back."""
 
 import contextlib
+import hashlib
+import zlib
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import geopandas as gpd
@@ -9,6 +12,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 import rioxarray  # noqa: F401
+import tifffile
 import xarray as xr
 from rio_cogeo.cogeo import cog_validate
 from scipy import ndimage
@@ -80,6 +84,25 @@ def read_cog(path):
     assert valid, errors + warnings
     with rasterio.open(path) as file:
         return file.read(masked=True).astype("float32").filled(np.nan)
+
+
+def contents(path):
+    """A digest of all that a file holds. A COG's blocks count as inflated, wherever they lie.
+
+    ISA-L mixes a memory address into its hash table, so equal cells now and then deflate to
+    different bytes.
+    """
+    content = Path(path).read_bytes()
+    if Path(path).suffix == ".tif":
+        with tifffile.TiffFile(path) as file:
+            parts = []
+            for page in file.pages:
+                tags = [x for x in page.tags if x.name not in ("TileOffsets", "TileByteCounts")]
+                parts.append(repr([(tag.name, tag.value) for tag in tags]).encode())
+                spans = zip(page.dataoffsets, page.databytecounts, strict=True)
+                parts += [zlib.decompress(content[at : at + size]) for at, size in spans]
+        content = b"".join(parts)
+    return hashlib.sha256(content).hexdigest()
 
 
 def streamed(array):

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import reefgrid as rg
 from reefgrid.cli import main
-from synthetic import degrees, raster, read_cog, sea, seabed, streamed, tiles_of
+from synthetic import contents, degrees, raster, read_cog, sea, seabed, streamed, tiles_of
 
 distributed = pytest.importorskip("distributed")
 
@@ -44,7 +44,7 @@ def test_a_worker_with_too_little_memory_is_named():
         rg.write({"z.tif": rg.slope(raster(seabed((64, 64))))})
 
 
-def test_a_catalog_gives_the_same_bytes_as_on_threads(cluster):
+def test_a_catalog_gives_the_same_files_as_on_threads(cluster):
     main(["example", "."])
     Path("catalog.yaml").write_text(
         Path("catalog.yaml").read_text().replace("trees: 200", "trees: 9")
@@ -71,7 +71,7 @@ def test_a_catalog_gives_the_same_bytes_as_on_threads(cluster):
         )
     assert len({task["worker"] for task in stream.data if "tiles" in task["key"]}) == 2
     for path in [*Path("out").glob("*.tif"), *Path("out").glob("*.csv")]:
-        assert path.read_bytes() == Path("far", path.name).read_bytes()
+        assert contents(path) == contents(Path("far", path.name)), path.name
 
 
 def test_a_long_series_comes_back_in_parts(client, monkeypatch):

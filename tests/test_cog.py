@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import reefgrid as rg
 from reefgrid.io.cog import directories, encoding
-from synthetic import degrees, raster, read_cog, sea, seabed, tiles_of
+from synthetic import contents, degrees, raster, read_cog, sea, seabed, tiles_of
 
 
 def overview(path, level=0):
@@ -56,7 +56,7 @@ def test_the_file_is_the_same_for_any_tiles_and_workers(cells, workers, chunk):
     rg.write({"a/z.tif": raster(values)})
     with tiles_of(cells), rg.resources(workers=workers):
         rg.write({"b/z.tif": raster(values).chunk(time=1, y=chunk, x=chunk)})
-    assert Path("a/z.tif").read_bytes() == Path("b/z.tif").read_bytes()
+    assert contents("a/z.tif") == contents("b/z.tif")
 
 
 def test_blocks_have_the_leaders_and_trailers_that_the_header_promises():

@@ -13,7 +13,17 @@ import reefgrid as rg
 from loopback import Server
 from reefgrid.cli import main
 from reefgrid.io.remote import transport
-from synthetic import degrees, lat_lon, raster, read_cog, save_daily, sea, seabed, streamed
+from synthetic import (
+    contents,
+    degrees,
+    lat_lon,
+    raster,
+    read_cog,
+    save_daily,
+    sea,
+    seabed,
+    streamed,
+)
 
 
 @pytest.fixture
@@ -267,6 +277,9 @@ def test_outputs_go_wherever_fsspec_can_write():
     surface = raster(seabed((5, 5)))
     rg.write({"z.tif": surface})
     rg.write({"memory://maps/z.tif": surface})
-    assert fsspec.filesystem("memory").cat("/maps/*") == {"/maps/z.tif": Path("z.tif").read_bytes()}
+    uploaded = fsspec.filesystem("memory").cat("/maps/*")
+    assert list(uploaded) == ["/maps/z.tif"]
+    Path("fetched.tif").write_bytes(uploaded["/maps/z.tif"])
+    assert contents("fetched.tif") == contents("z.tif")
     with pytest.raises(rg.InputError, match="Cannot write to nowhere://"):
         rg.write({"nowhere://maps/z.tif": surface})

@@ -18,7 +18,7 @@ import reefgrid as rg
 from reefgrid.cli import main
 from reefgrid.models import fitting
 from reefgrid.tiling import fingerprints
-from synthetic import counting_reads, degrees, lat_lon, save_daily, sea, seabed
+from synthetic import contents, counting_reads, degrees, lat_lon, save_daily, sea, seabed
 
 CATALOG = """
 vars: {out: out}
@@ -188,7 +188,7 @@ def test_after_any_change_the_files_equal_those_of_a_fresh_run(change):
     change()
     assert rerun()[0]
     for fresh in rg.run("c.yaml", vars={"out": "fresh"}, force=True):
-        assert fresh.path.read_bytes() == Path("out", fresh.path.name).read_bytes(), fresh.path.name
+        assert contents(fresh.path) == contents(Path("out", fresh.path.name)), fresh.path.name
 
 
 def test_a_lost_or_damaged_cache_only_costs_time():
