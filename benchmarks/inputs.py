@@ -9,10 +9,12 @@ import shutil
 import sys
 from pathlib import Path
 
+import geopandas as gpd
 import h5py
 import netCDF4
 import numpy as np
 import rasterio
+import shapely
 from scipy import fft
 
 
@@ -77,6 +79,19 @@ def daily_sst(folder: Path, size, days=366):
     mmm = np.where(land, np.nan, np.round(mean + 1.4, 2))[::-1]
     transform = rasterio.Affine(0.01, 0, 144.995, 0, -0.01, centres[-1] - 19.995)
     write_geotiff(folder / "mmm.tif", mmm, "EPSG:4326", transform, "degC")
+
+
+def reefs(folder, size, count=1000):
+    """Lobed outlines of 64 points, from 300 m to 10 km across, on `daily_sst`'s grid."""
+    rng, angles = np.random.default_rng(40), np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    centres = np.array([145, -20]) + rng.uniform(0.1, 0.01 * size - 0.1, (count, 1, 2))
+    lobes = 1 + sum(0.15 * np.sin(k * angles + rng.uniform(0, 7, (count, 1))) for k in (2, 3, 5))
+    radii = lobes * np.exp(rng.uniform(np.log(0.0015), np.log(0.05), (count, 1)))
+    outlines = centres + radii[..., None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    names = {"reef": [f"reef {number}" for number in range(count)]}
+    gpd.GeoDataFrame(names, geometry=shapely.polygons(outlines), crs=4326).to_file(
+        folder / "reefs.gpkg"
+    )
 
 
 def write_25m_grid(path, values, units):

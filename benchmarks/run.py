@@ -1,6 +1,6 @@
 """Time reefgrid beside the fastest peer, both on all cores, and compare their results.
 
-    python benchmarks/run.py [heat] [terrain] [forest] [--size CELLS] [--repeats N] [--keep FOLDER]
+    python benchmarks/run.py [WORKLOAD...] [--size CELLS] [--repeats N] [--keep FOLDER]
 
 The terrain peer is `gdaldem`, which must be on the PATH. Times are medians of runs that alternate
 between the contenders, after one run of reefgrid that warms its compile cache and the file cache.
@@ -32,6 +32,33 @@ HEAT_SCRIPT = """
 import reefgrid as rg
 sst, mmm = rg.open_raster("../sst/*.nc"), rg.open_raster("../mmm.tif")
 rg.write({f"{f.__name__}.tif": rg.aggregate(f(sst, mmm), how="max") for f in (rg.dhw, rg.dcw)})
+"""
+CLIMATOLOGY_CATALOG = """
+sources: {sst: "../sst/*.nc"}
+steps:
+  mmm: {op: mmm, sst: sst, years: [2020, 2023], recenter: 2021}
+  mmm_max: {op: mmm_max, sst: sst, years: [2020, 2023]}
+  mmm_sigma: {op: mmm_sigma, sst: sst, years: [2020, 2023], detrend: false}
+outputs: {mmm: mmm.tif, mmm_max: mmm_max.tif, mmm_sigma: mmm_sigma.tif}
+"""
+CLIMATOLOGY_SCRIPT = """
+import reefgrid as rg
+sst, years = rg.open_raster("../sst/*.nc"), (2020, 2023)
+rg.write({
+    "mmm.tif": rg.mmm(sst, years=years, recenter=2021),
+    "mmm_max.tif": rg.mmm_max(sst, years=years),
+    "mmm_sigma.tif": rg.mmm_sigma(sst, years=years, detrend=False),
+})
+"""
+ZONAL_CATALOG = """
+sources: {sst: "../sst/*.nc", reefs: ../reefs.gpkg}
+steps: {series: {op: zonal, zones: reefs, rasters: [sst], how: [mean, max]}}
+outputs: {series: series.csv}
+"""
+ZONAL_SCRIPT = """
+import reefgrid as rg
+sst, reefs = rg.open_raster("../sst/*.nc"), rg.open_table("../reefs.gpkg")
+rg.write({"series.csv": rg.zonal(reefs, {"sst": sst}, how=["mean", "max"])})
 """
 TERRAIN_CATALOG = """
 sources: {seabed: ../seabed.tif}
@@ -105,6 +132,30 @@ def heat(folder, size, repeats):
     helper("compare.py", folder / "out0", theirs, "dhw=0.002", "dcw=0.002")
 
 
+def climatology(folder, size, repeats):
+    print(f"Four years of daily files of {size} x {size} to MMM, MMMmax and sigma", flush=True)
+    if not (folder / "mmm.tif").exists():
+        helper("inputs.py", "daily_sst", folder, size, 1461)
+    script = [PYTHON, HERE / "xarray_climatology.py", "..", "."]
+    peers = {f"xarray + flox, {days} day(s) a chunk": [[*script, days]] for days in ("1", "16")}
+    theirs = race(folder, CLIMATOLOGY_CATALOG, CLIMATOLOGY_SCRIPT, peers, repeats)
+    helper("compare.py", folder / "out0", theirs, "mmm=0.001", "mmm_max=0.001", "mmm_sigma=0.001")
+
+
+def zonal(folder, size, repeats):
+    print(f"366 daily files of {size} x {size} to a series for each of 1,000 reefs", flush=True)
+    if not (folder / "reefs.gpkg").exists():
+        helper("inputs.py", "daily_sst", folder, size)
+        helper("inputs.py", "reefs", folder, size)
+    script = [PYTHON, HERE / "exactextract_series.py", ".."]
+    peers = {
+        f"exactextract, {x}-sequential": [[*script, f"{x}-sequential"]]
+        for x in ("feature", "raster")
+    }
+    theirs = race(folder, ZONAL_CATALOG, ZONAL_SCRIPT, peers, repeats)
+    helper("compare_series.py", folder / "out0", theirs, 0.001)
+
+
 def terrain(folder, size, repeats):
     print(f"{size} x {size} to slope, aspect and TRI", flush=True)
     if shutil.which("gdaldem") is None:
@@ -126,7 +177,13 @@ def forest(folder, size, repeats):
     helper("forest.py", size, repeats)
 
 
-WORKLOADS = {"heat": (heat, 1024), "terrain": (terrain, 8192), "forest": (forest, 1024)}
+WORKLOADS = {
+    "heat": (heat, 1024),
+    "climatology": (climatology, 1024),
+    "zonal": (zonal, 1024),
+    "terrain": (terrain, 8192),
+    "forest": (forest, 1024),
+}
 
 
 def main():

@@ -58,6 +58,20 @@ def sea(days, shape, seed=0, gaps=0.0):
     return np.where(rng.random(values.shape) < gaps, np.nan, values)
 
 
+def seasonal_sea(first_year, last_year, shape=(2, 3), seed=0, warming=0.02):
+    """Daily SST with a summer that peaks in a different month in each cell."""
+    rng, dates = np.random.default_rng(seed), pd.date_range(f"{first_year}", f"{last_year}-12-31")
+    years = (dates.year + (dates.day_of_year - 1) / 365.25).to_numpy()[:, None, None]
+    spells = ndimage.gaussian_filter1d(rng.normal(0, 6, (len(dates), *shape)), 15, axis=0)
+    season = 2 * np.cos(2 * np.pi * (years - rng.random(shape)))
+    values = 27 + season + warming * (years - first_year) + spells
+    return degrees(values.round(2), start=dates[0], units="degC").rename("sst")
+
+
+def windows(values, length):
+    return np.lib.stride_tricks.sliding_window_view(np.asarray(values), length, axis=0)
+
+
 def points(x, y, crs="EPSG:4326", **columns):
     return gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy(x, y), crs=crs)
 

@@ -40,8 +40,8 @@ setattr(owner, name, stall)
 command()
 """
 COMPUTING, LAYING_OUT, RENAMING = (
-    "reefgrid.io.cog.writer.CogWriter.add",
-    "reefgrid.io.cog.writer.CogWriter._read",
+    "reefgrid.io.cog.spool.Spool.add",
+    "reefgrid.io.cog.spool.Spool.read",
     "pathlib.Path.replace",
 )
 

@@ -107,7 +107,7 @@ def test_only_the_surveys_tiles_are_read():
     [
         (points([25], [-80]), "look swapped"),
         (points([0], [0]), "No point lies on 'z'"),
-        (points([-80], [25], z=[1]), "already have a column 'z'"),
+        (points([-80], [25], z=[1]), "already has a column 'z'"),
         (pd.DataFrame({"a": [1]}), "no coordinates"),
     ],
 )

@@ -6,6 +6,15 @@ from reefgrid_kernels.jit import Array, kernel
 
 
 @kernel
+def shuffle(values: Array, planes: Array) -> None:
+    """Split unsigned integers into (byte, value) planes, least significant first."""
+    for byte in range(len(planes)):
+        plane, shift = planes[byte], np.uint32(8 * byte)
+        for index in range(values.size):
+            plane[index] = np.uint32(values[index]) >> shift
+
+
+@kernel
 def unshuffle(planes: Array, out: Array) -> None:
     """Undo HDF5's shuffle: join (byte, value) planes into little-endian unsigned integers."""
     if out.itemsize == 2:

@@ -1,34 +1,155 @@
-"""Reductions over time that take in a block of steps at once."""
+"""Reductions over time that take in a block of steps at once.
+
+A fold goes from a (row, cell) state `before` to one `after`, and counts the values not NaN.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from reefgrid_kernels.jit import Array, kernel
+from reefgrid_kernels.jit import Array, inline, kernel
 
-MAX, MIN, SUM = range(3)
+MAX, MIN, SUM, ABOVE = range(4)
+# So many cells go through all the steps while their state is in the first-level cache.
+_RUN = 1024
+
+
+@inline
+def _carry(before: Array, after: Array, start: int) -> Array:
+    source, target = before[start : start + _RUN], after[start : start + _RUN]
+    for cell in range(target.size):
+        target[cell] = source[cell]
+    return target
+
+
+@inline
+def _joined(how: int, so_far: Any, value: Any) -> Any:
+    """`so_far`, if the value is NaN."""
+    if how == MAX:
+        return value if value > so_far else so_far
+    if how == MIN:
+        return value if value < so_far else so_far
+    return so_far if np.isnan(value) else so_far + value
+
+
+@inline
+def _take_in(how: int, level: np.float32, values: Array, results: Array, counts: Array) -> None:
+    for cell in range(values.size):
+        value = values[cell]
+        counts[cell] += not np.isnan(value)
+        results[cell] = _joined(
+            how, results[cell], np.float32(value > level) if how == ABOVE else value
+        )
 
 
 @kernel
 def fold_steps(
-    values: Array, how: int, before: Array, count_before: Array, after: Array, count: Array
+    values: Array,
+    how: int,
+    level: np.float32,
+    before: Array,
+    count_before: Array,
+    after: Array,
+    count: Array,
 ) -> None:
-    """Fold (step, cell) values into running results, counting those that are not NaN."""
-    n_steps, n_cells = values.shape
-    for start in range(0, n_cells, 2048):
-        stop = min(start + 2048, n_cells)
-        result, seen = after[start:stop], count[start:stop]
-        result_before, seen_before = before[start:stop], count_before[start:stop]
+    """One row: the extreme, the sum, or how many of the (step, cell) values are above `level`."""
+    for start in range(0, count.size, _RUN):
+        results, counts = _carry(before[0], after[0], start), _carry(count_before, count, start)
+        for step in range(len(values)):
+            _take_in(how, level, values[step][start : start + _RUN], results, counts)
+
+
+@kernel
+def fold_peak(
+    values: Array, times: Array, before: Array, count_before: Array, after: Array, count: Array
+) -> None:
+    """Three rows: the highest value, the first time that it came, and the lowest value."""
+    for start in range(0, count.size, _RUN):
+        highest, when = _carry(before[0], after[0], start), _carry(before[1], after[1], start)
+        lowest, counts = _carry(before[2], after[2], start), _carry(count_before, count, start)
+        for step in range(len(values)):
+            row, time = values[step][start : start + _RUN], np.float32(times[step])
+            for cell in range(row.size):
+                when[cell] = time if row[cell] > highest[cell] else when[cell]
+                highest[cell] = _joined(MAX, highest[cell], row[cell])
+            _take_in(MIN, np.float32(0), row, lowest, counts)
+
+
+@kernel
+def fold_moments(
+    values: Array, times: Array, before: Array, count_before: Array, after: Array, count: Array
+) -> None:
+    """Five rows, by Welford's updates: the means of time and value, then the summed products of
+    their deviations: time by time, time by value, and value by value.
+    """
+    for start in range(0, count.size, _RUN):
+        mean_t, mean_v = _carry(before[0], after[0], start), _carry(before[1], after[1], start)
+        tt, tv = _carry(before[2], after[2], start), _carry(before[3], after[3], start)
+        vv, counts = _carry(before[4], after[4], start), _carry(count_before, count, start)
+        for step in range(len(values)):
+            row, time = values[step][start : start + _RUN], times[step]
+            for cell in range(row.size):
+                present = not np.isnan(row[cell])
+                share = 1 / (counts[cell] + 1)
+                dt = time - mean_t[cell] if present else 0.0
+                dv = row[cell] - mean_v[cell] if present else 0.0
+                counts[cell] += present
+                mean_t[cell] += dt * share
+                mean_v[cell] += dv * share
+                tt[cell] += dt * dt * (1 - share)
+                tv[cell] += dt * dv * (1 - share)
+                vv[cell] += dv * dv * (1 - share)
+
+
+@kernel
+def roll(
+    values: Array,
+    first_step: int,
+    how: int,
+    level: np.float32,
+    nothing: float,
+    averages: bool,
+    needed: int,
+    out: Array,
+) -> None:
+    """Reduce each window of the (step, cell) values, at a cost that does not grow with its length.
+
+    Time is cut into segments as long as the window, counted from step 0 of the whole series. Each
+    window is the tail of one segment joined to the head of the next (van Herk's method), so
+    nothing is ever subtracted, and a result does not depend on where `values` starts.
+    """
+    window = len(values) - len(out) + 1
+    run = min(max(2**15 // window, 64), _RUN)
+    tails, tail_counts = np.full((window + 1, run), nothing), np.zeros((window + 1, run), np.int32)
+    head, head_counts = np.empty(run), np.empty(run, np.int32)
+    for start in range(0, values.shape[1], run):
+        for step in range(len(values)):
+            position = (first_step + step) % window
+            if position == 0 or step == 0:
+                head[:], head_counts[:] = nothing, 0
+            _take_in(how, level, values[step][start : start + run], head, head_counts)
+            if step >= window - 1:
+                tail, counts = tails[position + 1], tail_counts[position + 1]
+                results = out[step - window + 1][start : start + run]
+                for cell in range(results.size):
+                    n, result = (
+                        counts[cell] + head_counts[cell],
+                        _joined(how, tail[cell], head[cell]),
+                    )
+                    results[cell] = np.nan if n < needed else result / n if averages else result
+            if position == window - 1 and step + 1 < len(values):
+                for back in range(min(window - 1, step + 1)):
+                    row = window - 1 - back
+                    tail = _carry(tails[row + 1], tails[row], 0)
+                    counts = _carry(tail_counts[row + 1], tail_counts[row], 0)
+                    _take_in(how, level, values[step - back][start : start + run], tail, counts)
+
+
+@kernel
+def blend(known: Array, before: Array, after: Array, weights: Array, out: Array) -> None:
+    """Each step of `out` lies its weight of the way from one (step, cell) row to another."""
+    for step in range(len(out)):
+        first, second, weight = known[before[step]], known[after[step]], np.float32(weights[step])
+        result = out[step]
         for cell in range(result.size):
-            result[cell] = result_before[cell]
-            seen[cell] = seen_before[cell]
-        for step in range(n_steps):
-            row = values[step][start:stop]
-            for cell in range(result.size):
-                value, so_far = row[cell], result[cell]
-                present = not np.isnan(value)
-                seen[cell] += present
-                if how == MAX:
-                    result[cell] = value if value > so_far else so_far
-                elif how == MIN:
-                    result[cell] = value if value < so_far else so_far
-                else:
-                    result[cell] = so_far + value if present else so_far
+            result[cell] = first[cell] + weight * (second[cell] - first[cell])

@@ -35,9 +35,14 @@ def _steps(degrees: np.float32) -> np.float32:
 
 
 @inline
+def _reaches(steps: np.float32, threshold: np.float32) -> Any:
+    return steps >= _steps(threshold) - _ONE_STEP
+
+
+@inline
 def _counted(excess: np.float32, threshold: np.float32) -> np.int32:
     steps = _steps(excess)
-    return np.int32(steps if steps >= _steps(threshold) - _ONE_STEP else _ZERO)
+    return np.int32(steps if _reaches(steps, threshold) else _ZERO)
 
 
 @kernel
@@ -52,10 +57,40 @@ def to_celsius(values: Array, kelvin_above: np.float32, out: Array) -> bool:
 
 @kernel
 def subtract_baseline(celsius: Array, baseline: Array) -> None:
-    """Turn (day, cell) temperatures into their excess over a (cell,) baseline, in place."""
-    for day in range(celsius.shape[0]):
-        for cell in range(celsius.shape[1]):
-            celsius[day, cell] = _steps(celsius[day, cell] - baseline[cell]) / STEPS_PER_DEGREE
+    """Turn (step, cell) temperatures into their excess over a baseline, in place.
+
+    A baseline of one step is repeated.
+    """
+    for step in range(len(celsius)):
+        row, base = celsius[step], baseline[min(step, len(baseline) - 1)]
+        for cell in range(row.size):
+            row[cell] = _steps(row[cell] - base[cell]) / STEPS_PER_DEGREE
+
+
+@kernel
+def keep_counted(excess: Array, threshold: Array, as_ones: bool, out: Array) -> None:
+    """The (step, cell) excesses that reach a (cell,) threshold, or 1 for each. Others give 0."""
+    for step in range(len(excess)):
+        row, result = excess[step], out[step]
+        for cell in range(row.size):
+            value = np.float32(1) if as_ones else row[cell]
+            value = value if _reaches(_steps(row[cell]), threshold[cell]) else _ZERO
+            result[cell] = _NAN if np.isnan(row[cell] + threshold[cell]) else value
+
+
+@inline
+def _fours(weeks: np.float32) -> np.float32:
+    """How many whole multiples of 4 a DHW holds, once rounded to NOAA's hundredths."""
+    return np.floor(np.rint(weeks * np.float32(100)) / np.float32(400))
+
+
+@kernel
+def alert_levels(hotspots: Array, weeks: Array, out: Array) -> None:
+    for cell in range(out.size):
+        steps = _steps(hotspots[cell])
+        level = np.float32(2) + min(_fours(weeks[cell]), np.float32(5))
+        level = level if _reaches(steps, np.float32(1)) else np.float32(steps > 0)
+        out[cell] = _NAN if np.isnan(hotspots[cell] + weeks[cell]) else level
 
 
 @kernel

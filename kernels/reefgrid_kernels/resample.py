@@ -9,6 +9,8 @@ import numpy as np
 
 from reefgrid_kernels.jit import Array, inline, kernel
 
+_LANES = 32
+
 
 @inline
 def _value(values: Array, step: int, y: int, x: int) -> float:
@@ -38,7 +40,7 @@ def _bilinear(
 @kernel
 def interpolate(
     values: Array,
-    corner: tuple[int, int],
+    corners: Array,
     steps: Array,
     rows: Array,
     columns: Array,
@@ -49,26 +51,28 @@ def interpolate(
     out: Array,
     distances: Array,
 ) -> None:
-    """Read each place at its step. `steps` and `distances` may have length 1 for all places.
+    """Read each place at its step. `corners`, `steps` and `distances` may have one for all.
 
     A place on a nodata cell has a value only if some cell's centre within `reach` has one, and
-    `distances` says how far that is. `dx` and `dy` are the rows' cell sizes in the same unit.
+    `distances` says how far that is. `dx` and `dy` are the cell sizes of the whole grid's rows.
     """
     for place in range(out.size):
         row, column = rows[place], columns[place]
         step = steps[min(place, steps.size - 1)]
+        which = min(place, len(corners) - 1)
+        corner = corners[which, 0], corners[which, 1]
         value = distance = np.nan
         if not np.isnan(row + column):
             y, x = int(np.floor(row)) - corner[0], int(np.floor(column)) - corner[1]
             value, distance = _value(values, step, y, x), 0.0
-            if np.isnan(value) and reach > 0 and 0 <= y < dx.size:
-                distance = np.inf
-                up, across = int(reach / dy[y] + 0.5), int(min(reach / dx[y] + 0.5, 1e6))
+            if np.isnan(value) and reach > 0 and 0 <= row < dx.size:
+                distance, wide, tall = np.inf, dx[int(row)], dy[int(row)]
+                up, across = int(reach / tall + 0.5), int(min(reach / wide + 0.5, 1e6))
                 for i in range(max(y - up, 0), min(y + up + 1, values.shape[1])):
-                    south = (i + corner[0] + 0.5 - row) * dy[y]
+                    south = (i + corner[0] + 0.5 - row) * tall
                     for j in range(max(x - across, 0), min(x + across + 1, values.shape[2])):
                         if not np.isnan(values[step, i, j]):
-                            east = (j + corner[1] + 0.5 - column) * dx[y]
+                            east = (j + corner[1] + 0.5 - column) * wide
                             away = np.sqrt(south * south + east * east)
                             if away < distance and away <= reach:
                                 value, distance = values[step, i, j], away
@@ -79,6 +83,78 @@ def interpolate(
                 value = value if np.isnan(smooth) else smooth
         out[place] = value
         distances[min(place, distances.size - 1)] = distance
+
+
+@kernel
+def cut_patches(values: Array, steps: Array, corners: Array, out: Array) -> None:
+    """Copy the cells from each corner of `values` on, at its step. Those beyond it are NaN."""
+    for place in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                y, x = corners[place, 0] + i, corners[place, 1] + j
+                out[place, i, j] = _value(values, steps[place], y, x)
+
+
+@kernel
+def inverse_distance(
+    values: Array,
+    corner: tuple[int, int],
+    rows: Array,
+    columns: Array,
+    dx: Array,
+    dy: Array,
+    reach: float,
+    fills: bool,
+    out: Array,
+) -> None:
+    """Fill (step, place) `out` with means weighted by the inverse square of the distance, over each
+    place's own cell and those whose centres are within `reach`.
+
+    Unless it `fills`, a place on a nodata cell has no value. Consecutive places in one cell share
+    their neighbours, so they are weighed together, in vectors.
+    """
+    n_steps, first = len(values), 0
+    south, east, weight = np.zeros(_LANES), np.zeros(_LANES), np.empty(_LANES)
+    totals, weights = np.empty((n_steps, _LANES)), np.empty((n_steps, _LANES))
+    while first < rows.size:
+        top, left, count = np.floor(rows[first]), np.floor(columns[first]), 1
+        if np.isnan(top + left):
+            out[:, first] = np.nan
+            first += 1
+            continue
+        while count < min(_LANES, rows.size - first):
+            if np.floor(rows[first + count]) != top or np.floor(columns[first + count]) != left:
+                break
+            count += 1
+        y, x, wide, tall = int(top) - corner[0], int(left) - corner[1], dx[int(top)], dy[int(top)]
+        for k in range(count):
+            south[k] = (rows[first + k] - top - 0.5) * tall
+            east[k] = (columns[first + k] - left - 0.5) * wide
+        lanes = count if count < 4 else _LANES
+        totals[:, :lanes], weights[:, :lanes] = 0, 0
+        up, across = int(reach / tall + 0.5), int(min(reach / wide + 0.5, 1e6))
+        for i in range(max(y - up, 0), min(y + up + 1, values.shape[1])):
+            for j in range(max(x - across, 0), min(x + across + 1, values.shape[2])):
+                # With a margin, so that a centre at exactly the reach always counts.
+                limit = np.inf if i == y and j == x else reach * reach * (1 + 1e-9)
+                for k in range(lanes):
+                    squared = ((i - y) * tall - south[k]) ** 2 + ((j - x) * wide - east[k]) ** 2
+                    weight[k] = 1 / max(squared, 1e-30) if squared <= limit else 0.0
+                for step in range(n_steps):
+                    value, total, so_far = (
+                        np.float64(values[step, i, j]),
+                        totals[step],
+                        weights[step],
+                    )
+                    if not np.isnan(value):
+                        for k in range(lanes):
+                            total[k] += weight[k] * value
+                            so_far[k] += weight[k]
+        for step in range(n_steps):
+            is_left = not fills and np.isnan(_value(values, step, y, x))
+            for k in range(count):
+                out[step, first + k] = np.nan if is_left else totals[step, k] / weights[step, k]
+        first += count
 
 
 @kernel

@@ -15,7 +15,13 @@ from reefgrid.models.model import Model
 from reefgrid.tiling.operation import Operation, Raster, Table, alternatives
 
 _KINDS: dict[Any, str] = {Raster: "raster", Table: "table", Model: "model", float: "number"}
-_WORDS = {int: "a whole number", float: "a number", str: "text", Path: "a path"}
+_WORDS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    Path: "a path",
+}
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,8 @@ class Reader:
                     text.line, f"`{argument}` cannot be '{text}'. {suggest(text, inner[Literal])}"
                 )
             return str(text)
+        if bool in options and text.lower() in ("true", "false"):
+            return text.lower() == "true"
         for number in (int, float):
             if number in options:
                 with contextlib.suppress(ValueError):

@@ -28,9 +28,8 @@ def _forms(hint: Any) -> list[dict[str, Any]]:
         return [*named, {"type": "array", "items": {"anyOf": [item, *named]}}, *item["anyOf"]]
     if hint is float:  # Or a name, such as a model's threshold.
         return [{"type": ["number", "string"]}]
-    return [
-        {"type": {int: "integer", type(None): "null"}[hint]} if hint in (int, type(None)) else _TEXT
-    ]
+    plain = {int: "integer", bool: "boolean", type(None): "null"}
+    return [{"type": plain[hint]} if hint in plain else _TEXT]
 
 
 def _value(hint: Any) -> dict[str, Any]:

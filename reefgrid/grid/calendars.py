@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError
+from reefgrid.grid.periods import month_numbers
 from reefgrid_kernels.jit import Array
 
 STANDARD = "standard"
@@ -23,8 +24,7 @@ def calendar_named(name: object) -> str:
 
 
 def _months_and_days(days: Array) -> tuple[Array, Array]:
-    months = days.astype("M8[M]")
-    return months.astype(int) % 12 + 1, (days - months).astype(int) + 1
+    return month_numbers(days), (days - days.astype("M8[M]")).astype(int) + 1
 
 
 def exists(days: Array, calendar: str) -> Array:

@@ -111,6 +111,19 @@ class Grid:
     def transform(self) -> Affine:
         return Affine(self.dx, 0, self.west, 0, -self.dy, self.north)
 
+    @property
+    def cf_axes(self) -> list[tuple[Array, dict[str, Any]]]:
+        """The cells' centres along y and then x, each with its CF attributes."""
+        x, y = self.coordinates(np.arange(self.height) + 0.5, np.arange(self.width) + 0.5)
+        described = {attrs.get("axis"): attrs for attrs in self.crs.cs_to_cf()}
+        return [(y, described.get("Y", {})), (x, described.get("X", {}))]
+
+    @property
+    def georeference(self) -> dict[str, str]:
+        """The attributes of a grid mapping that GDAL and rioxarray read."""
+        transform = " ".join(map(str, self.transform.to_gdal()))
+        return {"crs_wkt": self.wkt, "spatial_ref": self.wkt, "GeoTransform": transform}
+
     def coordinates(self, rows: Any, columns: Any) -> tuple[Array, Array]:
         """The x and y of fractional positions; a cell's centre is at its index plus a half."""
         return self.west + np.asarray(columns) * self.dx, self.north - np.asarray(rows) * self.dy

@@ -6,8 +6,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-Kind = Literal["continuous", "angle", "classes", "mask"]
+Kind = Literal["continuous", "angle", "classes", "mask", "date"]
 
+DAYS_SINCE_1970 = "days since 1970-01-01"
 # For `positive`: it was stated, but the values have been changed since.
 UNKNOWN = "unknown"
 _CLASS_TYPES = (np.dtype("uint8"), np.dtype("int8"))
@@ -15,7 +16,7 @@ _CLASS_TYPES = (np.dtype("uint8"), np.dtype("int8"))
 
 @dataclass(frozen=True)
 class Meaning:
-    """`kind` decides how values may be averaged: angles, classes and masks may not be."""
+    """`kind` decides how values may be averaged: only continuous ones may."""
 
     name: str
     units: str | None = None
@@ -27,7 +28,7 @@ class Meaning:
 
     @property
     def is_categorical(self) -> bool:
-        return self.kind in ("classes", "mask")
+        return self.kind in ("classes", "mask", "date")
 
     @classmethod
     def from_attrs(cls, name: object, attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> "Meaning":

@@ -1,10 +1,11 @@
-"""The true size of a grid's cells on the ground."""
+"""The true size and extent of a grid's cells on the ground."""
 
 import functools
+import math
 
 import numpy as np
 
-from reefgrid.grid.grid import Grid, reproject
+from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
 from reefgrid_kernels.jit import Array
 
 # UTM and State Plane stay well within this, and keep their nominal size as they do in every GIS.
@@ -56,6 +57,33 @@ def row_metres(grid: Grid, top: int, bottom: int) -> tuple[Array, Array]:
     return dx[rows], dy[rows]
 
 
+def _from_equator(grid: Grid, rows: Array) -> Array:
+    """The square metres between the equator and fractional rows, for one column of degrees."""
+    geod = grid.crs.get_geod()
+    assert geod is not None
+    sine = np.sin(np.radians(np.clip(grid.coordinates(rows, 0)[1], -90, 90)))
+    eccentricity = max(math.sqrt(geod.es), 1e-9)
+    zone = sine / (1 - geod.es * sine**2) + np.arctanh(eccentricity * sine) / eccentricity
+    return np.asarray(math.radians(grid.dx) * geod.b**2 * zone / 2)
+
+
+@functools.lru_cache(maxsize=32)
+def cell_areas(grid: Grid) -> Array:
+    """The square metres of a cell in each row."""
+    if grid.is_geographic:
+        return -np.diff(_from_equator(grid, np.arange(grid.height + 1)))
+    return np.asarray(np.multiply(*cell_metres(grid)))
+
+
+def equal_area_rows(grid: Grid, rows: Array) -> Array:
+    """Fractional rows whose fraction is of the cell's area, rather than of its latitudes."""
+    if not grid.is_geographic:
+        return rows
+    whole = np.floor(rows)
+    top, here, bottom = (_from_equator(grid, each) for each in (whole, rows, whole + 1))
+    return whole + np.divide(top - here, top - bottom, out=rows - whole, where=top > bottom)
+
+
 def typical_cell_metres(grid: Grid) -> float:
     """The longer side of the middle cell."""
     return max(float(sizes[grid.height // 2]) for sizes in cell_metres(grid))
@@ -68,3 +96,12 @@ def east_west_distortion(grid: Grid) -> float:
     rows = np.array([0.5, grid.height - 0.5])
     west, middle, east = (np.array(_measure(grid, rows, grid.width * at)) for at in (0, 0.5, 1))
     return float(np.nan_to_num(np.abs(np.array([west, east]) / middle - 1)).max())
+
+
+def bounds_in_degrees(grid: Grid) -> tuple[float, float, float, float]:
+    cells = np.meshgrid(np.linspace(0, grid.height, 33), np.linspace(0, grid.width, 33))
+    x, y = grid.coordinates(*cells)
+    if not grid.is_geographic:
+        x, y = reproject(x, y, grid.wkt, LONGITUDE_LATITUDE)
+        x = x[16, 16] + (x - x[16, 16] + 180) % 360 - 180
+    return np.nanmin(x), np.nanmin(y), np.nanmax(x), np.nanmax(y)

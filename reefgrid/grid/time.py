@@ -1,52 +1,23 @@
 """Time axes: the dates of a raster's steps, and the period that each one stands for."""
 
-import datetime
 import functools
-import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from reefgrid.errors import InputError, abridge
 from reefgrid.grid.calendars import STANDARD, exists, in_own_months
+from reefgrid.grid.periods import (
+    CYCLES,
+    DAY,
+    Period,
+    in_nominal_year,
+    period_bounds,
+    period_labels,
+    unit_of,
+)
 from reefgrid_kernels.jit import Array
-
-Period = Literal["day", "week", "month", "year"]
-_NUMPY_UNITS = {"day": "D", "month": "M", "year": "Y"}
-DAY = np.timedelta64(1, "D")
-_MONDAY = np.datetime64("1969-12-29")
-
-
-def period_bounds(days: Array, period: Period) -> tuple[Array, Array]:
-    """The first day of each day's period, and of the next period. Weeks start on Monday."""
-    if period == "week":
-        starts = days - (days - _MONDAY) % (7 * DAY)
-        return starts, starts + 7 * DAY
-    whole = days.astype(f"M8[{_NUMPY_UNITS[period]}]")
-    following = whole + np.ones((), f"m8[{_NUMPY_UNITS[period]}]")
-    return whole.astype("M8[D]"), following.astype("M8[D]")
-
-
-def period_labels(days: Array, period: Period) -> list[str]:
-    """ISO 8601 names: 2016-03-26, 2016-W12, 2016-03 or 2016."""
-    if period == "week":
-        return ["{}-W{:02}".format(*day.isocalendar()[:2]) for day in days.tolist()]
-    return [str(label) for label in days.astype(f"M8[{_NUMPY_UNITS[period]}]")]
-
-
-def parse_period(label: str) -> tuple[np.datetime64, Period] | None:
-    """The first day and the length of a period named as `period_labels` does."""
-    try:
-        if week := re.fullmatch(r"(\d{4})-W(\d\d)", label):
-            monday = datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1)
-            return np.datetime64(monday), "week"
-        if re.fullmatch(r"\d{4}(-\d\d){0,2}", label):
-            periods: tuple[Period, ...] = ("year", "month", "day")
-            return np.datetime64(label).astype("M8[D]"), periods[label.count("-")]
-    except ValueError:
-        return None
-    return None
 
 
 def describe_days(days: Array) -> str:
@@ -93,7 +64,7 @@ class TimeAxis:
 
     def __repr__(self) -> str:
         first, last = period_labels(self.starts[[0, -1]], self.period)
-        return f"{len(self)} {self.period}{'s' * (len(self) > 1)} from {first} to {last}"
+        return f"{len(self)} {unit_of(self.period)}{'s' * (len(self) > 1)} from {first} to {last}"
 
     @functools.cached_property
     def _bounds(self) -> tuple[Array, Array]:
@@ -124,22 +95,54 @@ class TimeAxis:
         """Numbers by which to group steps, so that daily rasters agree on their groups."""
         return self.starts.astype(int) if self.is_daily else np.arange(len(self))
 
-    def days_between(self, start: Any, stop: Any) -> Array:
-        """The days that the calendar has, from `start` up to `stop`."""
-        days = np.arange(start, stop, DAY)
-        return days[exists(days, self.calendar)]
+    @property
+    def is_cyclic(self) -> bool:
+        """Whether the steps recur every year, as a climatology's do."""
+        return self.period in CYCLES
+
+    @functools.cached_property
+    def is_weekly(self) -> bool:
+        """Weekly products are stamped on any day of the week, and seldom say what they are."""
+        spacing = np.diff(self.starts).astype(int)
+        by_spacing = spacing.size > 0 and spacing.min() == 7 and not (spacing % 7).any()
+        return self.period == "week" or (self.period == "day" and by_spacing)
+
+    @property
+    def is_regular(self) -> bool:
+        return self.period != "day" or self.is_daily or self.is_weekly
+
+    @property
+    def spacing(self) -> str:
+        if len(self) == 1:
+            return f"a {unit_of(self.period)}"
+        return f"{np.median(np.diff(self.starts).astype(int)):g} days"
+
+    def starts_between(self, start: Any, stop: Any) -> Array:
+        """Where the steps would start, from `start` up to `stop`, if none were absent."""
+        days = np.arange(start, stop, dtype="M8[D]")
+        if self.is_weekly:
+            return days[(days - self.starts[0]).astype(int) % 7 == 0]
+        return days[exists(days, self.calendar) & (period_bounds(days, self.period)[0] == days)]
 
     @functools.cached_property
     def absent_days(self) -> Array:
         """The days that a daily series skips."""
-        days = self.days_between(self.starts[0], self.ends[-1])
+        days = self.starts_between(self.starts[0], self.ends[-1])
         return np.setdiff1d(days, self.starts) if self.is_daily else days[:0]
 
     def take(self, steps: Array) -> "TimeAxis":
         return replace(self, stamps=self.stamps[steps])
 
+    def shifted(self, steps: int) -> "TimeAxis":
+        """Each step dated so many of its periods later."""
+        if self.is_weekly or self.period == "day":
+            return replace(self, stamps=self.stamps + steps * (7 if self.is_weekly else 1) * DAY)
+        starts, ends = self.starts.astype("M8[M]"), self.ends.astype("M8[M]")
+        return replace(self, stamps=(starts + steps * (ends - starts)).astype("M8[s]"))
+
     def locate(self, days: Array) -> Array:
         """The step whose period holds each day, or -1."""
+        days = in_nominal_year(days) if self.is_cyclic else days
         steps = np.searchsorted(self.starts, days, side="right") - 1
         return np.where((steps >= 0) & (days < self.ends[steps]), steps, -1)
 

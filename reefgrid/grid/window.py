@@ -5,6 +5,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from reefgrid_kernels.jit import Array
+
 
 class Window(NamedTuple):
     """Rows `top` to `bottom` and columns `left` to `right`, ends excluded. May leave the grid."""
@@ -21,6 +25,10 @@ class Window(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.top, self.left
 
     def grow(self, rows: int, columns: int) -> "Window":
         return Window(
@@ -54,6 +62,23 @@ class Window(NamedTuple):
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+
+def boxes_in(boxes: Array, window: Window) -> tuple[Array, Array]:
+    """Which of many windows, given as rows of four, meet one; and the cells that they share."""
+    cut = np.clip(boxes, np.repeat(window.corner, 2), np.repeat((window.bottom, window.right), 2))
+    meeting = np.flatnonzero((cut[:, 1] > cut[:, 0]) & (cut[:, 3] > cut[:, 2]))
+    return meeting, cut[meeting]
+
+
+def enclosing(boxes: Array) -> Window | None:
+    if not boxes.size:
+        return None
+    (top, _, left, _), (_, bottom, _, right) = (
+        boxes.min(axis=0).tolist(),
+        boxes.max(axis=0).tolist(),
+    )
+    return Window(top, bottom, left, right)
 
 
 class Chunking(NamedTuple):

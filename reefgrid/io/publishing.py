@@ -1,7 +1,9 @@
 """Making a file appear under its name only when it is whole, here or in object storage."""
 
 import contextlib
+import hashlib
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from reefgrid.errors import InputError, OutputError, ReefgridError
+from reefgrid.io.formats import ZARR_MARKERS
 from reefgrid.locations import Location, Url
 
 # What GIS programs keep beside a file, and would go on applying to its replacement.
@@ -56,13 +59,27 @@ def nearest_existing(path: Location) -> Path:
 def version_of(path: Location) -> list[Any] | None:
     """The size first, then whatever else changes when the file does. None if there is no file."""
     with contextlib.suppress(Exception):
+        if isinstance(path, Path) and path.is_dir():
+            files = {
+                str(x.relative_to(path)): version_of(x) for x in path.rglob("*") if x.is_file()
+            }
+            return _folder_version(files)
         if isinstance(path, Path):
             status = path.stat()
             return [status.st_size, status.st_mtime_ns, status.st_ino]
         system, key = file_system(path)
         system.invalidate_cache()
+        if path.suffix.lower() == ".zarr":
+            listing = system.find(key, detail=True).items()
+            return _folder_version({name: [x["size"], str(x)] for name, x in listing})
         return [system.size(key), system.ukey(key)]
     return None
+
+
+def _folder_version(files: dict[str, Any]) -> list[Any] | None:
+    listing = repr(sorted(files.items())).encode()
+    size = sum(version[0] for version in files.values())
+    return [size, hashlib.sha256(listing).hexdigest()] if files else None
 
 
 @dataclass
@@ -93,7 +110,17 @@ def drafting(path: Location) -> Iterator[Draft]:
         draft.version = version_of(draft.path)
         for ending in stale:
             path.with_name(path.name + ending).unlink(missing_ok=True)
-        draft.path.replace(path)
+        if not (draft.path.is_dir() and os.path.lexists(path)):
+            draft.path.replace(path)
+            return
+        # No call swaps two folders. The earlier one is set aside, and goes with the draft's.
+        try:
+            path.rename(folder / "earlier")
+            draft.path.rename(path)
+        except BaseException:
+            if not os.path.lexists(path):
+                (folder / "earlier").rename(path)
+            raise
 
 
 @contextlib.contextmanager
@@ -144,7 +171,9 @@ def _upload(draft: Path, url: Url, stale: tuple[str, ...]) -> None:
     system, key = file_system(url)
     folder = key.rpartition("/")[0]
     try:
-        if url.parts.scheme in _ATOMIC_SCHEMES:
+        if draft.is_dir():
+            _upload_store(system, draft, key)
+        elif url.parts.scheme in _ATOMIC_SCHEMES:
             system.put_file(str(draft), key)
         else:
             system.makedirs(folder, exist_ok=True)
@@ -158,3 +187,26 @@ def _upload(draft: Path, url: Url, stale: tuple[str, ...]) -> None:
     except Exception as error:
         message = f"Cannot write {url}: {type(error).__name__}: {error}."
         raise OutputError(f"{message} Check the bucket and the credentials.") from None
+
+
+def _upload_store(system: Any, draft: Path, key: str) -> None:
+    """A Zarr store's metadata goes first and comes last, so a partial one never opens."""
+    earlier = system.find(key)
+    if earlier and not any(
+        name.rpartition("/")[2] in ZARR_MARKERS or re.search(r"/[\d.]+$", name) for name in earlier
+    ):
+        raise OutputError(f"{key} holds files that are not a Zarr store's. Choose another name.")
+    names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
+    for stale in _metadata_and_chunks(earlier):
+        if stale:
+            system.rm(stale)
+    for batch in reversed(_metadata_and_chunks(names)):
+        for folder in {f"{key}/{name}".rpartition("/")[0] for name in batch}:
+            system.makedirs(folder, exist_ok=True)
+        if batch:
+            system.put([str(draft / name) for name in batch], [f"{key}/{name}" for name in batch])
+
+
+def _metadata_and_chunks(names: list[str]) -> tuple[list[str], list[str]]:
+    metadata = {x for x in names if x.rpartition("/")[2].startswith((".z", "zarr.json"))}
+    return sorted(metadata), [name for name in names if name not in metadata]

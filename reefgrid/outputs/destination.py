@@ -1,5 +1,6 @@
 """Where a result goes and how it is stored, checked before anything is computed."""
 
+import importlib
 import math
 import re
 from collections.abc import Mapping
@@ -9,17 +10,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from reefgrid.errors import InputError, suggest
+from reefgrid.errors import InputError, needs_extra, suggest
 from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
+from reefgrid.io.cubes import ChunkEncoding
 from reefgrid.io.publishing import file_system
 from reefgrid.locations import Location, Url, as_location
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Operation
 
 TIME = "{time}"
+_CUBES = (".nc", ".zarr")
 EXTENSIONS = {
-    "raster": (".tif", ".tiff"),
+    "raster": (".tif", ".tiff", *_CUBES),
     "table": (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet"),
     "model": (".rgm",),
 }
@@ -32,6 +35,10 @@ class Destination:
     nodata: float | None
     scale: float | None
     overviews: str | None
+
+    @property
+    def is_cube(self) -> bool:
+        return self.path.suffix.lower() in _CUBES
 
     def check_kind(self, kind: str) -> None:
         if self.path.suffix.lower() not in EXTENSIONS[kind]:
@@ -47,7 +54,7 @@ class Destination:
     def files(self, layer: Layer) -> dict[Location, Any]:
         """Each file that a raster becomes, and its steps."""
         if TIME not in str(self.path):
-            if layer.steps.size >= 2**16:
+            if layer.steps.size >= 2**16 and not self.is_cube:
                 raise InputError(f"A GeoTIFF holds at most 65535 bands. Put {TIME} in the path.")
             return {self.path: layer.steps}
         if layer.times is None and layer.meaning.date is None:
@@ -74,9 +81,13 @@ class Destination:
         overviews = "nearest" if kind == "angle" else "average"
         if layer.meaning.is_categorical or (dtype == "uint8" and scale == 1 and kind != "angle"):
             overviews = "mode"
-        geokeys_flavour(layer.grid.require_regular(layer).wkt)
-        size = layer.grid.height, layer.grid.width
-        return Encoding(
+        grid = layer.grid.require_regular(layer)
+        if not self.is_cube:
+            geokeys_flavour(grid.wkt)
+        elif self.overviews:
+            raise InputError("Only a GeoTIFF has `overviews`. Leave them out.", "overviews")
+        size = grid.height, grid.width
+        return (ChunkEncoding if self.is_cube else Encoding)(
             str(self.path),
             *size,
             dtype,
@@ -107,6 +118,9 @@ def _destination(
         raise InputError(
             f"Cannot write '{file.name}'. End the name with {', '.join(known)}.", "path"
         )
+    if file.suffix.lower() == ".zarr":
+        with needs_extra("zarr", "Writing Zarr"):
+            importlib.import_module("zarr")
     if found := re.search(r"\{(?!time\})\w*\}", file.name):
         raise InputError(f"Of {{...}}, a file's name can hold only {TIME}, not {found[0]}.", "path")
     return Destination(file, dtype, nodata, scale, overviews)

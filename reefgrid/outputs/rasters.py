@@ -1,4 +1,4 @@
-"""Streaming rasters into COGs, all in one pass."""
+"""Streaming rasters into files, all in one pass."""
 
 import contextlib
 import functools
@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reefgrid.grid.grid import Grid
+from reefgrid.grid.meaning import DAYS_SINCE_1970
 from reefgrid.grid.window import Window
 from reefgrid.io.cache import is_remembering
 from reefgrid.io.cog.directories import Band, gdal_tags
 from reefgrid.io.cog.encoding import Encoding
-from reefgrid.io.cog.writer import CogWriter
+from reefgrid.io.cog.spool import Spool
+from reefgrid.io.cog.writer import write_cog
+from reefgrid.io.cubes import ChunkEncoding, write_cube
 from reefgrid.locations import Location
 from reefgrid.outputs.destination import Destination, band_descriptions
 from reefgrid.outputs.records import Written, note_written, up_to_date
@@ -38,7 +41,7 @@ class _Output(NamedTuple):
 
     layer: Layer
     files: dict[Location, tuple[Array, str | None]]
-    writer: CogWriter
+    spool: Spool
 
 
 def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]:
@@ -56,9 +59,9 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]
                 steps = np.concatenate([files[path] for path in stale])
                 layer = take_steps(layer, steps, require_times(layer, "raster").take(steps))
                 files = {path: np.array([step]) for step, path in enumerate(stale)}
-            writer = CogWriter(encoding, layer.steps.size, target.path)
-            stack.enter_context(contextlib.closing(writer))
-            outputs.append(_Output(layer, {x: (files[x], made_from[x]) for x in stale}, writer))
+            spool = Spool(encoding, layer.steps.size, target.path)
+            stack.enter_context(contextlib.closing(spool))
+            outputs.append(_Output(layer, {x: (files[x], made_from[x]) for x in stale}, spool))
         if outputs:
             written |= {each.path: each for each in _compute(outputs)}
     return [each for each in written.values() if each]
@@ -78,14 +81,14 @@ def _digests(
 
 
 def _compute(outputs: list[_Output]) -> list[Written]:
-    encoded = [(each.layer, each.writer.encoding) for each in outputs]
+    encoded = [(each.layer, each.spool.encoding) for each in outputs]
     with contextlib.closing(
         run_jobs(_jobs(encoded), "Computing", _index_bytes(encoded))
     ) as results:
         for index, parts in results:
-            outputs[index].writer.add(parts)
-    for level in range(max(len(each.writer.encoding.levels) for each in outputs)):
-        for _ in run_tasks(task for each in outputs for task in each.writer.unfinished(level)):
+            outputs[index].spool.add(parts)
+    for level in range(max(len(each.spool.encoding.levels) for each in outputs)):
+        for _ in run_tasks(task for each in outputs for task in each.spool.unfinished(level)):
             pass
     tasks = [
         Task(_publish, each, path, descriptions)
@@ -101,14 +104,14 @@ def _compute(outputs: list[_Output]) -> list[Written]:
         for facts in results:
             written.append(note_written(*facts))
             advance(1)
-    for layer, _, writer in outputs:
-        if not writer.statistics(layer.steps)["VALID_PERCENT"]:
-            logger.warning("Every cell of %s is nodata.", writer.encoding.name)
+    for layer, _, spool in outputs:
+        if not spool.statistics(layer.steps)["VALID_PERCENT"]:
+            logger.warning("Every cell of %s is nodata.", spool.encoding.name)
     return written
 
 
 def _index_bytes(outputs: list[tuple[Layer, Encoding]]) -> int:
-    return sum(CogWriter.index_bytes(encoding, layer.steps.size) for layer, encoding in outputs)
+    return sum(Spool.index_bytes(encoding, layer.steps.size) for layer, encoding in outputs)
 
 
 def expected_bytes(rasters: Sequence[tuple[Layer, Destination]]) -> tuple[int, list[int]]:
@@ -157,28 +160,41 @@ def _software() -> str:
 
 
 def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[Any, ...]:
-    (layer, _, writer), (steps, made_from) = output, output.files[path]
+    (layer, _, spool), (steps, made_from) = output, output.files[path]
+    about = {"software": _software(), "history": "\n".join(layer.history)}
+    if isinstance(spool.encoding, ChunkEncoding):
+        times, meaning = layer.times and layer.times.take(steps), layer.meaning
+        version = write_cube(
+            spool, path, steps, layer.grid, times, meaning.name, meaning.attrs, about
+        )
+        return path, made_from, version, _summary(output, steps)
     bands = []
     for index, step in enumerate(steps):
-        statistics = writer.statistics(steps[index : index + 1])
+        statistics = spool.statistics(steps[index : index + 1])
         figures = {f"STATISTICS_{name}": repr(value) for name, value in statistics.items()}
         bands.append(Band(descriptions[step], figures))
-    about = {key: text for key, text in layer.meaning.attrs.items() if key not in ("units", "date")}
+    about |= {
+        key: text for key, text in layer.meaning.attrs.items() if key not in ("units", "date")
+    }
     about |= {"period": layer.times.period} if layer.times else {}
-    about |= {"software": _software(), "history": "\n".join(layer.history)}
-    tags = gdal_tags(layer.grid, writer.encoding, layer.meaning.units, about, bands)
-    return path, made_from, writer.publish(path, steps, tags), _summary(output, steps)
+    tags = gdal_tags(layer.grid, spool.encoding, layer.meaning.units, about, bands)
+    return path, made_from, write_cog(spool, path, steps, tags), _summary(output, steps)
 
 
 def _summary(output: _Output, steps: Array) -> str:
     layer, statistics, scale = (
         output.layer,
-        output.writer.statistics(steps),
-        output.writer.encoding.scale,
+        output.spool.statistics(steps),
+        output.spool.encoding.scale,
     )
     text = f"{layer.grid.height} x {layer.grid.width}" + f" x {steps.size} bands" * (steps.size > 1)
     if not statistics["VALID_PERCENT"]:
         return f"{text}, all nodata"
+    if layer.meaning.units == DAYS_SINCE_1970:
+        first, last = (
+            np.datetime64(round(statistics[x] * scale), "D") for x in ("MINIMUM", "MAXIMUM")
+        )
+        return f"{text}, {first} to {last}, {statistics['VALID_PERCENT']:.3g}% of cells"
     units = "" if layer.meaning.units in (None, "1") else f" {layer.meaning.units}"
     extremes = f"{statistics['MINIMUM'] * scale:.4g} to {statistics['MAXIMUM'] * scale:.4g}{units}"
     return f"{text}, {extremes}, {statistics['VALID_PERCENT']:.3g}% of cells"

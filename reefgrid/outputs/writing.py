@@ -8,6 +8,7 @@ from typing import Any
 
 from reefgrid.errors import InputError, OutputError
 from reefgrid.io.cache import is_remembering
+from reefgrid.io.formats import ZARR_MARKERS
 from reefgrid.io.publishing import clear_litter, drafting, nearest_existing, working_folder
 from reefgrid.locations import Location
 from reefgrid.models.model import Model
@@ -28,8 +29,8 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
     Parameters
     ----------
     outputs
-        Paths or bucket addresses mapped to rasters (.tif), tables (.csv, .gpkg and others) and
-        models (.rgm). A time series has a band for each step, or a file for each if the path
+        Paths or bucket addresses mapped to rasters (.tif, .nc, .zarr), tables (.csv, .gpkg and
+        others) and models (.rgm). A time series is one file, or a file for each step if the path
         holds `{time}`. For options, map the path to a pair such as
         `(raster, {"dtype": "int16", "scale": 0.01})`.
     region
@@ -85,6 +86,7 @@ class PathGuard:
 
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources = {self._identity(source) for source in set(sources)}
+        self._source_paths = sources
         self._claimed: set[str] = set()
 
     @staticmethod
@@ -95,6 +97,13 @@ class PathGuard:
             return path
         return status.st_dev, status.st_ino
 
+    def _folder_problem(self, path: Path) -> str | None:
+        """Only a Zarr store is replaced, and with it goes all that it holds."""
+        if path.suffix.lower() != ".zarr" or not any((path / x).exists() for x in ZARR_MARKERS):
+            return "is a folder"
+        holds_source = any(path.resolve() in Path(x).resolve().parents for x in self._source_paths)
+        return "holds one of the inputs" if holds_source else None
+
     def claim(self, result: Any, target: Destination) -> None:
         paths = files_of(result, target)
         for path in paths:
@@ -104,7 +113,8 @@ class PathGuard:
             problem = (
                 "is one of the inputs" if self._identity(str(path)) in self._sources else problem
             )
-            problem = "is a folder" if os.path.isdir(str(path)) else problem  # noqa: PTH112
+            if isinstance(path, Path) and os.path.isdir(path):  # noqa: PTH112
+                problem = problem or self._folder_problem(path)
             if problem:
                 raise InputError(f"{path} {problem}. Choose another name.", "path")
             self._claimed.add(name)

@@ -12,6 +12,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
+from reefgrid.grid.metres import bounds_in_degrees
 from reefgrid.grid.window import Window
 from reefgrid.locations import Url
 from reefgrid.tiling import blocks
@@ -78,12 +79,16 @@ def read_region(region: Any) -> Any:
 
 def cut_to(layer: Layer, region: Any) -> Layer:
     """Cut to what `read_region` returned."""
-    grid, shapes = layer.grid.require_regular(layer), None
+    grid, parts = layer.grid.require_regular(layer), None
     if isinstance(region, tuple):
         window = _box_window(grid, region)
     else:
-        shapes = _in_cells(grid, region)
-        left, top, right, bottom = shapes.total_bounds
+        import shapely
+
+        from reefgrid.spatial.shapes import in_cells, on_each_turn
+
+        parts = in_cells(grid, region)
+        left, top, right, bottom = shapely.total_bounds([*parts.shapes, None])
         window = _touched(grid, np.array([top, bottom]), np.array([left, right]))
     if not window.size:
         raise InputError(
@@ -97,13 +102,14 @@ def cut_to(layer: Layer, region: Any) -> Layer:
         turns = math.floor((cropped.west + cropped.dx - region[0]) / 360)
         cropped = replace(cropped, west=cropped.west - 360 * turns)
     layer = crop(layer, cropped, window)
-    if shapes is None:
+    if parts is None:
         return layer
-    if (shapes.geom_type == "Polygon").all():
-        shapes = _on_each_turn(grid, shapes, window).translate(-window.left, -window.top)
+    if (shapely.get_dimensions(parts.shapes) == 2).all():
+        shapes = on_each_turn(grid, parts, window, _ON_THE_EDGE).shapes
+        shapes = shapely.transform(shapes, lambda xy: xy - (window.left, window.top))
         # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
-        shrunk = shapes.buffer(-_ON_THE_EDGE, join_style="mitre")
-        shapes = np.where(shrunk.area > shapes.area / 2, shrunk.to_numpy(), shapes.to_numpy())
+        shrunk = shapely.buffer(shapes, -_ON_THE_EDGE, join_style="mitre")
+        shapes = np.where(shapely.area(shrunk) > shapely.area(shapes) / 2, shrunk, shapes)
         layer = Mapped(
             functools.partial(_mask, shapes),
             [layer],
@@ -130,7 +136,7 @@ def _touched(grid: Grid, rows: Array, columns: Array) -> Window:
 def _box_window(grid: Grid, box: Box) -> Window:
     west, south, east, north = box
     east += 360 * (east < west)
-    grid_west, grid_south, grid_east, grid_north = _bounds_in_degrees(grid)
+    grid_west, grid_south, grid_east, grid_north = bounds_in_degrees(grid)
     # The box may meet the grid on any turn of the globe, or at both of a wide grid's ends.
     turns = [360 * turn for turn in range(-2, 3)]
     spans = [(max(west + turn, grid_west), min(east + turn, grid_east)) for turn in turns]
@@ -145,50 +151,6 @@ def _box_window(grid: Grid, box: Box) -> Window:
     if not grid.is_geographic:
         x, y = reproject(x, y, LONGITUDE_LATITUDE, grid.wkt)
     return _touched(grid, *grid.positions(x, y))
-
-
-def _bounds_in_degrees(grid: Grid) -> Box:
-    cells = np.meshgrid(np.linspace(0, grid.height, 33), np.linspace(0, grid.width, 33))
-    x, y = grid.coordinates(*cells)
-    if not grid.is_geographic:
-        x, y = reproject(x, y, grid.wkt, LONGITUDE_LATITUDE)
-        x = x[16, 16] + (x - x[16, 16] + 180) % 360 - 180
-    return np.nanmin(x), np.nanmin(y), np.nanmax(x), np.nanmax(y)
-
-
-def _in_cells(grid: Grid, shapes: Any) -> Any:
-    """The shapes' parts in (column, row) coordinates, on whichever turns meet the grid."""
-    import pandas as pd
-
-    parts = shapes.make_valid().explode(ignore_index=True).explode(ignore_index=True)
-    if parts.crs.is_geographic and not grid.is_geographic:
-        # A projection fails far from its own area, so only what is near the grid goes through it.
-        near = np.add(_bounds_in_degrees(grid), [-1, -1, 1, 1])
-        parts = pd.concat([parts.translate(turn).clip_by_rect(*near) for turn in (-360, 0, 360)])
-        parts = parts[~parts.is_empty].explode(ignore_index=True)
-    if not parts.crs.equals(grid.crs):
-        # Long straight sides curve in another projection.
-        sizes = parts.bounds.to_numpy() @ [-1, -1, 1, 1]
-        parts = parts.segmentize(np.maximum(sizes / 128, 1e-9)).to_crs(grid.crs)
-    parts = parts.set_crs(None, allow_override=True).affine_transform(
-        (~grid.transform).to_shapely()
-    )
-    if not grid.wraps:
-        return _on_each_turn(grid, parts, grid.window)
-    middles = parts.bounds.to_numpy() @ [0.5, 0, 0.5, 0]
-    shifts = np.rint(grid.nearest_turn(middles, grid.nearest_turn(middles[0])) - middles)
-    return pd.concat([parts[shifts == shift].translate(shift) for shift in np.unique(shifts)])
-
-
-def _on_each_turn(grid: Grid, parts: Any, window: Window) -> Any:
-    """The parts that reach into a window, counting their copies a whole turn east or west."""
-    import pandas as pd
-
-    if grid.is_geographic:
-        parts = pd.concat([parts.translate(turn * 360 / grid.dx) for turn in range(-2, 3)])
-    left, top, right, bottom = parts.bounds.to_numpy().T
-    across = (right > window.left + _ON_THE_EDGE) & (left < window.right - _ON_THE_EDGE)
-    return parts[across & (bottom > window.top) & (top < window.bottom)]
 
 
 def _mask(shapes: Any, window: Window, block: Array) -> Array:

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.mesh import INDEX_BYTES_PER_CELL
-from reefgrid.grid.metres import row_metres, typical_cell_metres
+from reefgrid.grid.metres import cell_metres, row_metres, typical_cell_metres
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.budget import require_memory
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
 from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
@@ -30,7 +31,7 @@ def snapped(positions: Array) -> Array:
 
 
 def refuse_averaging_angles(layer: Layer, method: str | None) -> None:
-    if layer.meaning.kind == "angle" and method in ("bilinear", "mean"):
+    if layer.meaning.kind == "angle" and method in ("bilinear", "mean", "idw"):
         raise InputError(
             f"'{layer}' holds angles, and the {method} of 359° and 1° would be 180°. Use nearest, "
             "or if they are angles no longer, delete its kind attribute.",
@@ -67,11 +68,26 @@ class Interpolator:
             _ = mesh.index  # Built now, so that the tiles' budget counts it.
         return cls(layer.grid, layer.meaning.kind == "continuous" and method != "nearest", reach)
 
+    def margins(self, rows: Array) -> tuple[int, int]:
+        """How many rows and columns around its own cell a place in these rows may draw on."""
+        dx, dy = row_metres(self.grid, int(rows.min()), int(rows.max()) + 1)
+        across = min(math.ceil(self.reach / dx.min()), self.grid.width)
+        return max(math.ceil(self.reach / dy.min()), 1), max(across, 1)
+
+    def boxes(self, rows: Array, columns: Array, margins: tuple[int, int] | None = None) -> Array:
+        """The cells (top, bottom, left, right) that each place may draw on. None for a NaN."""
+        boxes, is_placed = np.zeros((rows.size, 4), np.int64), ~np.isnan(rows)
+        if is_placed.any():
+            up, across = margins or self.margins(rows[is_placed])
+            cells = np.floor(np.column_stack([rows, rows, columns, columns])[is_placed])
+            boxes[is_placed] = cells + np.array([-up, up + 1, -across, across + 1])
+        return boxes
+
     def around(self, window: Window) -> Window:
         """The cells that places inside `window` may draw on."""
-        dx, dy = row_metres(self.grid, window.top, max(window.bottom, window.top + 1))
-        across = min(math.ceil(self.reach / dx.min()), self.grid.width)
-        grown = window.grow(max(math.ceil(self.reach / dy.min()), 1), max(across, 1))
+        grown = window.grow(
+            *self.margins(np.array([window.top, max(window.bottom - 1, window.top)]))
+        )
         on_grid = grown & self.grid.window
         return (
             grown._replace(top=on_grid.top, bottom=on_grid.bottom) if self.grid.wraps else on_grid
@@ -85,18 +101,31 @@ class Interpolator:
 
     def read(
         self,
-        window: Window,
+        corners: Any,
         block: Array,
         steps: Array,
         rows: Array,
         columns: Array,
         distances: Array,
     ) -> Array:
-        """The value at each place in a block of `window`, with the distance reached for it."""
+        """The value at each place, with the distance reached for it.
+
+        `corners` holds the block's first row and column: once, or for each place's own step.
+        """
         out = np.empty(rows.size, np.float32)
-        dx, dy = row_metres(self.grid, window.top, window.bottom)
         resample.interpolate(
-            blocks.dense(block), (window.top, window.left), steps, rows, columns,
-            self.bilinear, dx, dy, float(self.reach), out, distances,
+            blocks.dense(block), np.array(corners, np.int64, ndmin=2, order="C"), steps, rows,
+            columns, self.bilinear, *cell_metres(self.grid), float(self.reach), out, distances,
+        )  # fmt: skip
+        return out
+
+    def weigh(
+        self, window: Window, block: Array, rows: Array, columns: Array, fills: bool
+    ) -> Array:
+        """(step, place) means by inverse distance, over the cells within the reach."""
+        out = allocate((len(block), rows.size))
+        resample.inverse_distance(
+            blocks.dense(block), window.corner, rows, columns,
+            *cell_metres(self.grid), float(self.reach), fills, out,
         )  # fmt: skip
         return out

@@ -1,6 +1,7 @@
-"""Reading rasters at many points, touching only the points' own tiles and dates."""
+"""Reading rasters at many points, touching only the points' own chunks and dates."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from reefgrid.grid.window import Window
-from reefgrid.io.cache import cache_folder, is_remembering, recall, remember
-from reefgrid.io.publishing import published
+from reefgrid.grid.window import Window, boxes_in, enclosing
+from reefgrid.io.stages import recall_arrays, remember_arrays, stage_folder
 from reefgrid.spatial.interpolation import Interpolator
+from reefgrid.tiling import blocks
 from reefgrid.tiling.budget import Job, Part
-from reefgrid.tiling.fingerprints import digest, step_digests
 from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.operation import is_rehearsing
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.scheduler import run_jobs
 from reefgrid.tiling.tasks import Task
+from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
+
+_LARGEST_PATCH = 32 * 32
 
 
 @dataclass
@@ -37,99 +41,187 @@ class Column:
     # How many rows cannot have a value, by reason.
     excluded: dict[str, int]
 
+    @functools.cached_property
+    def margins(self) -> tuple[int, int]:
+        """The rows and columns around its own cell that any of the points may draw on."""
+        return self.interpolator.margins(self.rows[self.wanted])
+
+    @property
+    def patch_shape(self) -> tuple[int, int]:
+        return 2 * self.margins[0] + 1, 2 * self.margins[1] + 1
+
+    @property
+    def stays_in_chunks(self) -> bool:
+        """Reading on into the next chunk of a series would decode it on all this one's dates.
+
+        So a point near an edge gets a patch of cells from each side, and is read from those.
+        """
+        return self.layer.chunking is not None and math.prod(self.patch_shape) <= _LARGEST_PATCH
+
+    def at_every_step(self) -> "Column":
+        """Each row repeated for all the layer's steps."""
+        steps, count = self.layer.steps, self.layer.steps.size
+        arrays = (
+            np.repeat(x, count) for x in (self.rows, self.columns, self.values, self.distances)
+        )
+        rows, columns, values, distances = arrays
+        wanted = np.add.outer(self.wanted * count, steps).ravel()
+        excluded = {reason: n * count for reason, n in self.excluded.items()}
+        places = rows, columns, np.tile(steps, self.rows.size), wanted
+        return Column(
+            self.name, self.layer, self.interpolator, *places, values, distances, excluded
+        )
+
+    def boxes(self, indices: Array) -> Array:
+        return self.interpolator.boxes(self.rows[indices], self.columns[indices], self.margins)
+
 
 def read_columns(columns: list[Column]) -> None:
     """Fill in the values and distances, from an earlier run where they cannot have changed."""
-    entries = {column.name: _cache_entry(column) for column in columns}
-    by_grid: dict[Any, list[Column]] = {}
+    if is_rehearsing():
+        return
+    folders = {column.name: _folder(column) for column in columns}
+    groups: dict[Any, list[Column]] = {}
     for column in columns:
-        entry = entries[column.name]
-        if entry and (earlier := recall(entry, _load)):
-            column.values, column.distances = earlier
+        if earlier := recall_arrays(folders[column.name]):
+            column.values, column.distances = earlier["values"], earlier["distances"]
+        elif column.wanted.size:
+            groups.setdefault((column.layer.grid, column.stays_in_chunks), []).append(column)
+    unread = {column.name: column for group in groups.values() for column in group}
+    patches: dict[str, list[tuple[Array, Array]]] = {name: [] for name in unread}
+    for name, indices, values, distances in run_jobs(list(map(_job, groups.values())), "Sampling"):
+        if distances is None:
+            patches[name].append((indices, values))
         else:
-            by_grid.setdefault(column.layer.grid, []).append(column)
-    unread = {column.name: column for group in by_grid.values() for column in group}
-    for name, indices, values, distances in run_jobs(list(map(_job, by_grid.values())), "Sampling"):
-        unread[name].values[indices], unread[name].distances[indices] = values, distances
+            unread[name].values[indices], unread[name].distances[indices] = values, distances
     for name, column in unread.items():
-        if entry := entries[name]:
-            remember(entry, functools.partial(_save, column))
+        if patches[name]:
+            _read_patches(column, patches[name])
+        remember_arrays(folders[name], {"values": column.values, "distances": column.distances})
 
 
-def _cache_entry(column: Column) -> Path | None:
-    if not is_remembering() or (digests := step_digests(column.layer)) is None:
-        return None
+def _folder(column: Column) -> Path | None:
     used, steps = np.unique(column.steps[column.wanted], return_inverse=True)
     places = column.rows, column.columns, column.wanted, steps
-    key = digest(column.interpolator, [digests[step] for step in used], *places)
-    return cache_folder("stages", key) / "sample.npz"
-
-
-def _load(path: Path) -> tuple[Array, Array]:
-    with path.open("rb") as file, np.load(file) as arrays:
-        return arrays["values"], arrays["distances"]
-
-
-def _save(column: Column, path: Path) -> None:
-    with published(path) as draft:
-        np.savez(draft, values=column.values, distances=column.distances)
+    return stage_folder([(column.layer, used)], column.interpolator, *places)
 
 
 def _job(group: list[Column]) -> Job:
+    layers, grid = [column.layer for column in group], group[0].layer.grid
     sorted_rows = [column.rows[column.wanted] for column in group]
 
     def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
-        inside = []
-        for column, rows in zip(group, sorted_rows, strict=True):
-            band = column.wanted[slice(*np.searchsorted(rows, tile[:2]))]
-            across = column.columns[band]
-            inside.append((column, band[(across >= tile.left) & (across < tile.right)]))
-        inside = [(column, indices) for column, indices in inside if indices.size]
-        if not inside:
-            return []
-        # One window for all, so that rasters made from the same source share its reads.
-        window = None
-        for column, indices in inside:
-            rows, across = column.rows[indices], column.columns[indices]
-            cells = Window(
-                int(rows[0]), int(rows[-1]) + 1, int(across.min()), int(across.max()) + 1
-            )
-            needed = column.interpolator.around(cells)
-            window = needed | (window or needed)
-        assert window is not None
-        plan.focus((column.layer, window) for column, _ in inside)
-        return [
-            task for column, indices in inside for task in _tasks(plan, column, window, indices)
-        ]
+        tasks: list[Task] = []
+        for piece in plan.chunks(layers, tile) if group[0].stays_in_chunks else [tile]:
+            shares = [
+                (column, share)
+                for column, rows in zip(group, sorted_rows, strict=True)
+                for share in _shares(column, rows, piece)
+                if share[0].size
+            ]
+            if not shares:
+                continue
+            # One window for all, so that rasters made from the same source share its reads.
+            window = enclosing(np.concatenate([boxes for _, (_, boxes, _) in shares]))
+            assert window is not None
+            plan.focus((column.layer, window) for column, _ in shares)
+            for column in group:
+                own = [share for each, share in shares if each is column]
+                tasks += _tasks(plan, column, window, own)
+        return tasks
 
-    return Job([column.layer for column in group], group[0].layer.grid.window, build)
+    return Job(layers, grid.window, build)
 
 
-def _tasks(plan: Plan, column: Column, window: Window, indices: Array) -> Iterator[Task]:
-    indices = indices[np.argsort(column.steps[indices], kind="stable")]
-    steps = column.steps[indices]
-    series = plan.series(column.layer, window, np.unique(steps))
-    for block in plan.blocks(column.layer, window, np.unique(steps)):
-        here = indices[slice(*np.searchsorted(steps, [block[0], block[-1] + 1]))]
-        places = np.searchsorted(block, column.steps[here]), column.rows[here], column.columns[here]
-        yield Task(
-            _values, column.name, here, column.interpolator, window, series.take(block), *places
-        )
+# Rows of the table, the boxes of cells to read for them, and the corners of any patches to cut.
+Share = tuple[Array, Array, Array | None]
+
+
+def _shares(column: Column, sorted_rows: Array, piece: Window) -> Iterator[Share]:
+    grid = column.layer.grid
+    near = piece.grow(*column.margins) if column.stays_in_chunks else piece
+    band = column.wanted[slice(*np.searchsorted(sorted_rows, near[:2]))]
+    across = column.columns[band]
+    for shift in (0, -grid.width, grid.width) if grid.wraps and column.stays_in_chunks else (0,):
+        indices = band[(across + shift >= near.left) & (across + shift < near.right)]
+        if not indices.size:
+            continue
+        boxes = column.boxes(indices) + np.array([0, 0, shift, shift])
+        # Only a grid that goes round the globe has cells beyond its sides.
+        on_grid = boxes_in(boxes, grid.window.grow(0, 2 * grid.width * grid.wraps))[1]
+        if not column.stays_in_chunks:
+            yield indices, on_grid, None
+            continue
+        cut = boxes_in(boxes, piece)[1]
+        is_whole = (cut == on_grid).all(axis=1)
+        yield indices[is_whole], cut[is_whole], None
+        yield indices[~is_whole], cut[~is_whole], boxes[~is_whole][:, ::2]
+
+
+def _tasks(plan: Plan, column: Column, window: Window, shares: list[Share]) -> Iterator[Task]:
+    if not shares:
+        return
+    wanted = np.unique(np.concatenate([column.steps[indices] for indices, *_ in shares]))
+    series, spans = (
+        plan.series(column.layer, window, wanted),
+        plan.blocks(column.layer, window, wanted),
+    )
+    for indices, _, corners in shares:
+        order = np.argsort(column.steps[indices], kind="stable")
+        stops = np.searchsorted(column.steps[indices][order], [span[-1] for span in spans], "right")
+        for span, chosen in zip(spans, np.split(order, stops[:-1]), strict=True):
+            if not (here := indices[chosen]).size:
+                continue
+            given = column.name, here, series.take(span), np.searchsorted(span, column.steps[here])
+            if corners is None:
+                yield Task(
+                    _values,
+                    *given,
+                    column.interpolator,
+                    window,
+                    column.rows[here],
+                    column.columns[here],
+                )
+            else:
+                yield Task(_patches, *given, corners[chosen] - window.corner, column.patch_shape)
 
 
 def _values(
     name: str,
     indices: Array,
+    block: Array,
+    steps: Array,
     interpolator: Interpolator,
     window: Window,
-    block: Array,
-    *places: Array,
+    rows: Array,
+    columns: Array,
 ) -> tuple[str, Array, Array, Array]:
     distances = np.empty(indices.size)
-    steps, rows, columns = places
     return (
         name,
         indices,
-        interpolator.read(window, block, steps, rows, columns, distances),
+        interpolator.read(window.corner, block, steps, rows, columns, distances),
         distances,
     )
+
+
+def _patches(
+    name: str, indices: Array, block: Array, steps: Array, corners: Array, shape: tuple[int, int]
+) -> tuple[str, Array, Array, None]:
+    out = np.empty((indices.size, *shape), np.float32)
+    resample.cut_patches(blocks.dense(block), steps, np.ascontiguousarray(corners), out)
+    return name, indices, out, None
+
+
+def _read_patches(column: Column, parts: list[tuple[Array, Array]]) -> None:
+    indices = np.unique(np.concatenate([each for each, _ in parts]))
+    joined = np.full((indices.size, *column.patch_shape), np.nan, np.float32)
+    for each, patches in parts:
+        at = np.searchsorted(indices, each)
+        joined[at] = np.fmax(joined[at], patches)
+    distances, places = np.empty(indices.size), (column.rows[indices], column.columns[indices])
+    corners = column.boxes(indices)[:, ::2]
+    column.values[indices] = column.interpolator.read(
+        corners, joined, np.arange(indices.size), *places, distances
+    )
+    column.distances[indices] = distances

@@ -1,8 +1,8 @@
 """Putting a raster on another raster's grid."""
 
 import math
-from dataclasses import replace
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from reefgrid.grid.window import Window
 from reefgrid.spatial.interpolation import Interpolator, refuse_averaging_angles
 from reefgrid.spatial.placement import Placement
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned
 from reefgrid.tiling.mapped import crop
 from reefgrid.tiling.operation import Raster, as_layer, operation
@@ -20,6 +21,8 @@ from reefgrid.tiling.plan import Plan, Series
 from reefgrid.tiling.tasks import Task
 from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
+
+RegridMethod = Literal["bilinear", "nearest", "mean", "mode", "idw"]
 
 # Cells this many times as large would skip over source cells if read at their centres.
 _COARSER_AREA = 2
@@ -31,7 +34,7 @@ def regrid(
     raster: Raster,
     *,
     like: Raster,
-    method: Literal["bilinear", "nearest", "mean", "mode"] | None = None,
+    method: RegridMethod | None = None,
     max_distance: float | str = 0,
 ) -> Layer:
     """Resample a raster to another's grid, in any CRS. Nodata never leaks into a value.
@@ -44,20 +47,27 @@ def regrid(
         A raster whose grid is wanted. Its values are not read.
     method
         By default `bilinear`, or the area-weighted `mean` onto cells of twice the area or more.
-        Classes take `nearest` or `mode` instead, and angles always `nearest`.
+        Classes take `nearest` or `mode` instead, and angles always `nearest`. `idw` weighs the
+        cells within `max_distance`, or else two cells, by the inverse square of their distance.
     max_distance
-        With `bilinear` or `nearest`, how far to reach for a value where the source is nodata:
+        Except with `mean` and `mode`, how far to reach for a value where the source is nodata:
         metres, or a length such as "2 km".
     """
-    layer, grid = as_layer(raster, "raster"), as_layer(like, "like").grid
+    return regridded(as_layer(raster, "raster"), as_layer(like, "like").grid, method, max_distance)
+
+
+def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float | str = 0) -> Layer:
     refuse_averaging_angles(layer, method)
-    if method in ("bilinear", "mean"):
+    if method in ("bilinear", "mean", "idw"):
         layer = layer.described(replace(layer.meaning, kind="continuous"))
     is_coarser = _cell_area(grid) >= _COARSER_AREA * _cell_area(layer.grid)
     if method is None and is_coarser and layer.meaning.kind != "angle":
         method = "mode" if layer.meaning.is_categorical else "mean"
     interpolator = Interpolator.of(layer, method, max_distance)
-    return resampled(layer, grid, interpolator, method, fills_gaps=interpolator.reach > 0)
+    fills_gaps = interpolator.reach > 0
+    if method == "idw" and not fills_gaps:
+        interpolator = Interpolator.of(layer, method, None)
+    return resampled(layer, grid, interpolator, method, fills_gaps)
 
 
 def _cell_area(grid: Grid) -> float:
@@ -71,6 +81,7 @@ def resampled(
     method: str | None = None,
     fills_gaps: bool = False,
     only_where: Layer | None = None,
+    argument: str = "like",
 ) -> Layer:
     """`layer` on `grid`. Cells that the two share are taken as they are, unless `fills_gaps`.
 
@@ -78,18 +89,19 @@ def resampled(
     """
     shared = layer.grid.window_of(grid)
     if not shared or fills_gaps:
-        grid.require_regular("like", "like")
+        grid.require_regular(argument, argument)
     if shared and not fills_gaps and _meets_on_two_turns(layer.grid, shared):
         shared, interpolator = None, replace(interpolator, bilinear=False, reach=0)
     if not layer.grid.parts(shared or Placement(layer.grid, grid).footprint(grid.window)):
         raise InputError(
-            f"'{layer}' does not overlap the grid of `like`. Check each one's `crs` and extent.\n"
-            f"  {layer}: {layer.grid}\n  like: {grid}",
-            "like",
+            f"'{layer}' does not overlap the grid of `{argument}`. "
+            "Check each one's `crs` and extent.\n"
+            f"  {layer}: {layer.grid}\n  {argument}: {grid}",
+            argument,
         )
     if shared and not fills_gaps:
         return crop(layer, grid, shared)
-    return _Resampled(layer, grid, interpolator, method, only_where)
+    return _Resampled(layer, grid, _Method(interpolator, method, fills_gaps), only_where)
 
 
 def _meets_on_two_turns(grid: Grid, window: Window) -> bool:
@@ -100,25 +112,29 @@ def _meets_on_two_turns(grid: Grid, window: Window) -> bool:
     return any((window.shift(0, shift) & grid.window).size for shift in (-turn, turn))
 
 
+class _Method(NamedTuple):
+    interpolator: Interpolator
+    name: str | None
+    fills_gaps: bool
+
+    @property
+    def covers(self) -> bool:
+        return self.name in ("mean", "mode")
+
+
 class _Resampled(Layer):
     overlaps_inputs = True
 
     def __init__(
-        self,
-        source: Layer,
-        grid: Grid,
-        interpolator: Interpolator,
-        method: str | None,
-        only_where: Layer | None,
+        self, source: Layer, grid: Grid, method: _Method, only_where: Layer | None
     ) -> None:
         inputs = [source, only_where] if only_where else [source]
-        super().__init__(grid, source.times, source.meaning, inputs, (interpolator, method))
+        super().__init__(grid, source.times, source.meaning, inputs, method)
         self.chunking, self.blank_steps = None, source.blank_steps
-        self._placement = Placement(source.grid, grid)
-        self._interpolator, self._method = interpolator, method
+        self._placement, self._method = Placement(source.grid, grid), method
 
     def input_windows(self, window: Window) -> list[Window]:
-        under = self._interpolator.around(self._placement.footprint(window))
+        under = self._method.interpolator.around(self._placement.footprint(window))
         return [under, window][: len(self.inputs)]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
@@ -131,40 +147,62 @@ class _Resampled(Layer):
             return
         series = plan.series(self.inputs[0], under, steps) if under.size else None
         masks = [plan.read(mask, window, mask.steps) for mask in self.inputs[1:]]
+        # The places are float64, and a box also has a size.
+        held = window.size * (32 if self._method.covers else 16)
+        places = Task(_Places, self._placement, self._method, window, *masks, nbytes=held).ref
         for block in plan.blocks(self, max(window, under, key=lambda x: x.size), steps):
             task = Task(blocks.empty, (block.size, *window.shape))
             if series is not None:
-                how = self._placement, self._interpolator, self._method
-                task = Task(_resample, *how, window, under, series.take(block), *masks)
-                # The places are float64, and a box also has a size and neighbours.
-                task.scratch = window.size * (160 if self._method in ("mean", "mode") else 72)
-                task.scratch += 16 * under.size * (self._method == "mode")
+                task = Task(_resample, self._method, places, under, series.take(block))
+                task.scratch = 4 * held + 16 * under.size * (self._method.name == "mode")
             yield plan.computes(self, window, block, task, copies=0)
 
 
-def _resample(
-    placement: Placement,
-    interpolator: Interpolator,
-    method: str | None,
-    window: Window,
-    under: Window,
-    block: Array,
-    mask: Array | None = None,
-) -> Array:
-    shape = (len(block), *window.shape)
-    if blocks.is_empty(block) or (mask is not None and blocks.is_empty(mask)):
+@dataclass
+class _Places:
+    """Where a window's cells lie on the source, found once for all steps and only if needed."""
+
+    placement: Placement
+    method: _Method
+    window: Window
+    mask: Array | None = None
+    _found: list[Array] | None = None
+
+    def find(self) -> list[Array]:
+        if self._found is None:
+            self._found = (
+                self.placement.boxes(self.window) if self.method.covers else self._centres()
+            )
+        return self._found
+
+    def _centres(self) -> list[Array]:
+        rows, columns = self.placement.centres(self.window)
+        rows[self.method.interpolator.off_grid(rows, columns)] = np.nan
+        if self.mask is not None:
+            rows[np.isnan(self.mask).ravel()] = np.nan
+        return [rows, columns]
+
+
+def _resample(method: _Method, places: _Places, under: Window, block: Array) -> Array:
+    shape = (len(block), *places.window.shape)
+    if blocks.is_empty(block) or (places.mask is not None and blocks.is_empty(places.mask)):
         return blocks.empty(shape)
-    block, out = blocks.dense(block), np.empty((len(block), window.size), np.float32)
-    if method in ("mean", "mode"):
-        rows, columns, heights, widths = placement.boxes(window)
-        for frame, result in zip(block, out, strict=True):
-            corner = under.top, under.left
-            resample.cover(frame, corner, rows, columns, heights, widths, method == "mode", result)
-        return out.reshape(shape)
-    rows, columns = placement.centres(window)
-    rows[interpolator.off_grid(rows, columns)] = np.nan
-    if mask is not None:
-        rows[np.isnan(mask).ravel()] = np.nan
-    for step in range(len(block)):
-        out[step] = interpolator.read(under, block, np.array([step]), rows, columns, np.empty(1))
+    block, interpolator, (rows, columns, *sizes) = (
+        blocks.dense(block),
+        method.interpolator,
+        places.find(),
+    )
+    if method.name == "idw":
+        return interpolator.weigh(under, block, rows, columns, method.fills_gaps).reshape(shape)
+    out = allocate((len(block), rows.size))
+    for step, result in enumerate(out):
+        if method.covers:
+            is_mode = method.name == "mode"
+            resample.cover(
+                block[step], under.corner, rows, columns, sizes[0], sizes[1], is_mode, result
+            )
+        else:
+            result[:] = interpolator.read(
+                under.corner, block, np.array([step]), rows, columns, np.empty(1)
+            )
     return out.reshape(shape)

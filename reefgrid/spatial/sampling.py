@@ -1,45 +1,46 @@
 """Reading rasters at surveys, by place and date."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.time import DAY
-from reefgrid.io.tables.columns import as_table
+from reefgrid.grid.periods import DAY
 from reefgrid.io.tables.dates import date_spans, with_dates
-from reefgrid.io.tables.places import with_points
+from reefgrid.spatial import place_tables
 from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
 from reefgrid.spatial.point_reading import Column, read_columns
-from reefgrid.tiling.layer import Layer
+from reefgrid.temporal.reductions import Statistic
+from reefgrid.temporal.windows import LONGEST_WINDOW, rolled
+from reefgrid.tiling.layer import Layer, require_dates
+from reefgrid.tiling.mapped import take_steps
 from reefgrid.tiling.operation import (
     Raster,
     Table,
-    as_layer,
-    is_raster,
     operation,
-    rehearsed_by,
+    rehearsed,
 )
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
 
 
-def _rehearse(points: Table, rasters: Any, method: PointMethod, max_distance: Any) -> Table:
-    return _sample(points, rasters, method, max_distance, lambda columns: None)
-
-
 @operation
-@rehearsed_by(_rehearse)
+@rehearsed
 def sample(
     points: Table,
     rasters: Mapping[str, Raster] | Sequence[Raster],
     *,
     method: PointMethod = "bilinear",
     max_distance: float | str | None = None,
+    lag: int = 0,
+    window: int | None = None,
+    how: Statistic | None = None,
+    percentile: float | None = None,
+    level: float | None = None,
 ) -> Table:
     """Add a column for each raster, with its value at each point. Computes at once.
 
@@ -57,60 +58,109 @@ def sample(
         `bilinear` skips nodata neighbours. Angles and classes are always read by `nearest`.
     max_distance
         The reach, in metres or as a length such as "2 km". By default, two of the raster's cells.
+    lag
+        How many steps before the survey's own to read each time series: days if it is daily,
+        months if monthly.
+    window
+        How many steps, ending there, to reduce as `rolling` does.
+    how, percentile, level
+        The window's statistic, as for `aggregate`. By default the mean.
     """
-    return _sample(points, rasters, method, max_distance, _read_and_report)
-
-
-def _sample(
-    points: Any, rasters: Any, method: str, max_distance: Any, read: Callable[[list[Column]], None]
-) -> Table:
-    table, layers = _as_points(points), _named_layers(rasters)
+    table, layers = _as_points(points), place_tables.named_layers(rasters)
+    if (lag or window is not None) and not any(each.is_dated for each in layers.values()):
+        message = "`lag` and `window` apply to time series, and none of `rasters` is one."
+        raise InputError(f"{message} Leave them out.", "rasters")
+    if window is None and (how, percentile, level) != (None, None, None):
+        raise InputError("`how`, `percentile` and `level` need `window`. Add it.", "how")
+    if not 0 <= lag <= LONGEST_WINDOW:
+        raise InputError(
+            f"`lag` counts steps back, from 0 to {LONGEST_WINDOW}. It is {lag}.", "lag"
+        )
+    for name in (name for name, layer in layers.items() if layer.is_dated):
+        if window is not None:
+            layers[name] = rolled(layers[name], how or "mean", window, percentile, level)
+        if lag:
+            later = require_dates(layers[name], name).shifted(lag)
+            layers[name] = take_steps(layers[name], layers[name].steps, later)
     days = _days(table, points.attrs.get("time"), layers)
+    _require_new_columns(table, layers)
+    columns = [
+        _locate(name, layer, Interpolator.of(layer, method, max_distance), table, days)
+        for name, layer in layers.items()
+    ]
+    result = table.assign(**_read(columns, "points"))
+    # What a model must know to read the same rasters for a map.
+    way = {"method": method, "max_distance": max_distance}
+    sampled = {name: {**layer.meaning.attrs, **way} for name, layer in layers.items()}
+    result.attrs = {**points.attrs, "sampled": points.attrs.get("sampled", {}) | sampled}
+    return place_tables.with_files(result, points, layers.values())
+
+
+@operation
+@rehearsed
+def site_series(
+    sites: Table,
+    rasters: Mapping[str, Raster] | Sequence[Raster],
+    *,
+    method: PointMethod = "bilinear",
+    max_distance: float | str | None = None,
+    keep: Sequence[str] | None = None,
+) -> Table:
+    """A row for each site and each date that the rasters share, read as `sample` reads them.
+
+    It computes at once.
+
+    Parameters
+    ----------
+    sites
+        A table of points.
+    rasters, method, max_distance
+        As for `sample`. At least one raster is a time series or a climatology.
+    keep
+        The sites' own columns to keep. By default, all.
+    """
+    table = _as_points(sites, "sites")
+    layers, times = place_tables.on_common_steps(place_tables.named_layers(rasters))
+    if times is None:
+        raise InputError("None of `rasters` is a time series. Use `sample`.", "rasters")
+    labels = place_tables.labelling(table, keep, "sites")
+    _require_new_columns(labels, layers)
+    place_tables.require_room(labels, len(times), 4 * len(layers))
     columns = []
     for name, layer in layers.items():
-        for taken in {name, f"{name}_distance_m"} & set(table.columns):
-            message = f"The points already have a column '{taken}'."
-            raise InputError(
-                f"{message} Name the raster otherwise, as in {{new: {name}}}.", "rasters"
-            )
-        columns.append(
-            _locate(name, layer, Interpolator.of(layer, method, max_distance), table, days)
+        once = _locate(
+            name, layer, Interpolator.of(layer, method, max_distance), table, None, "sites"
         )
-    read(columns)
-    added = {each.name: each.values for each in columns}
-    added |= {f"{each.name}_distance_m": each.distances.round(1) for each in columns}
-    result = table.assign(**added)
-    # What a model must know to read the same rasters for a map.
-    how = {"method": method, "max_distance": max_distance}
-    sampled = {name: {**layer.meaning.attrs, **how} for name, layer in layers.items()}
-    files = {*points.attrs.get("files", ()), *(x for layer in layers.values() for x in layer.files)}
-    result.attrs = {**points.attrs, "files": sorted(files)}
-    result.attrs["sampled"] = points.attrs.get("sampled", {}) | sampled
-    return result
+        columns.append(once.at_every_step())
+    found = {
+        name: x.reshape(len(table), -1).T for name, x in _read(columns, "sites and dates").items()
+    }
+    result = place_tables.by_place_and_step(labels, times, found)
+    return place_tables.with_files(result, sites, layers.values())
 
 
-def _as_points(points: Any) -> gpd.GeoDataFrame:
-    points = as_table(points, "points")
-    if not isinstance(points, gpd.GeoDataFrame):
-        points = with_points(points, None, None, None, "the points")
-    if not isinstance(points, gpd.GeoDataFrame) or points.crs is None:
-        message = "The points have no coordinates or no CRS."
-        raise InputError(f"{message} Give `x`, `y` and `crs` when opening the table.", "points")
+def _require_new_columns(table: Any, names: Iterable[str]) -> None:
+    for name in names:
+        remedy = f"Name the raster otherwise, as in {{new: {name}}}."
+        place_tables.require_new_columns(table, [name, f"{name}_distance_m"], remedy)
+
+
+def _read(columns: list[Column], noun: str) -> dict[str, Array]:
+    read_columns(columns)
+    for column in columns:
+        _report(column, noun)
+    added = {x.name: place_tables.as_column(x.values, x.layer.meaning) for x in columns}
+    return added | {f"{x.name}_distance_m": x.distances.round(1) for x in columns}
+
+
+def _as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
+    points = place_tables.with_shapes(points, argument)
     if (is_single := points.geom_type.eq("MultiPoint") & points.count_geometries().eq(1)).any():
         points = points.set_geometry(points.geometry.mask(is_single, points.representative_point()))
     if others := set(points.geom_type.dropna()) - {"Point"}:
-        raise InputError(f"`points` holds {min(others)} shapes. Use one point a row.", "points")
+        message = f"`{argument}` holds {min(others)} shapes. Use one point a row, or `zonal`."
+        raise InputError(message, argument)
     return points
-
-
-def _named_layers(rasters: Any) -> dict[str, Layer]:
-    if isinstance(rasters, Mapping):
-        return {name: as_layer(raster, name) for name, raster in rasters.items()}
-    layers = [as_layer(x, "raster") for x in ([rasters] if is_raster(rasters) else rasters)]
-    named = {layer.meaning.name: layer for layer in layers}
-    if len(named) < len(layers):
-        raise InputError(f"Some of {layers} share a name. Give them as a mapping.", "rasters")
-    return named
 
 
 def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
@@ -131,7 +181,12 @@ def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
 
 
 def _locate(
-    name: str, layer: Layer, interpolator: Interpolator, table: gpd.GeoDataFrame, days: Array | None
+    name: str,
+    layer: Layer,
+    interpolator: Interpolator,
+    table: gpd.GeoDataFrame,
+    days: Array | None,
+    argument: str = "points",
 ) -> Column:
     def place(x: Array, y: Array) -> tuple[Array, Array, Array]:
         rows, columns = layer.grid.locate(x, y, table.crs.to_wkt())
@@ -144,7 +199,7 @@ def _locate(
         hint = "Check the points' `x`, `y` and `crs`."
         if not place(y, x)[2].all():
             hint = "Their x and y look swapped: exchange `x` and `y`."
-        raise InputError(f"No point lies on '{name}', which is {layer.grid}. {hint}", "points")
+        raise InputError(f"No point lies on '{name}', which is {layer.grid}. {hint}", argument)
     reasons = {"without coordinates": np.isnan(x + y), "outside the raster": off_grid}
     steps = np.zeros(len(table), int)
     if layer.times is not None and days is not None:
@@ -171,17 +226,11 @@ def _locate(
     )
 
 
-def _read_and_report(columns: list[Column]) -> None:
-    read_columns(columns)
-    for column in columns:
-        _report(column)
-
-
-def _report(column: Column) -> None:
+def _report(column: Column, noun: str) -> None:
     found, total = int((~np.isnan(column.values)).sum()), column.values.size
     reach = f"with only nodata within {column.interpolator.reach:.0f} m"
     counts = column.excluded | {reach: column.wanted.size - found}
-    message = f"'{column.name}' has a value at {found} of {total} points"
+    message = f"'{column.name}' has a value at {found} of {total} {noun}"
     if moved := int((column.distances > 0).sum()):
         message += f", {moved} of them from up to {np.nanmax(column.distances):.0f} m away"
     if found < total:

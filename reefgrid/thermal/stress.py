@@ -1,26 +1,30 @@
-"""HotSpot and its sums, as NOAA Coral Reef Watch defines them."""
+"""HotSpot, its sums and the alert levels, as NOAA Coral Reef Watch defines them."""
 
-import functools
-import math
-import numbers
+from dataclasses import replace
 
 import numpy as np
 
-from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import CELSIUS
 from reefgrid.grid.window import Window
-from reefgrid.thermal.daily import every_day
-from reefgrid.thermal.temperature import Thermometer
-from reefgrid.thermal.window_sum import MAX_DAYS, WindowSum
+from reefgrid.temporal.gaps import every_day, every_step
+from reefgrid.temporal.grouping import Groups, Reduced
+from reefgrid.temporal.reductions import Running
+from reefgrid.temporal.windows import rolled
+from reefgrid.thermal.excess import DEGREE_WEEKS, baseline_on, excess, static_on, summed_excess
+from reefgrid.thermal.temperature import Thermometer, in_celsius
+from reefgrid.thermal.window_sum import WindowSum
 from reefgrid.tiling import blocks
-from reefgrid.tiling.layer import Layer, require_times
-from reefgrid.tiling.mapped import Constant, Mapped, common_grid, crop, take_steps
+from reefgrid.tiling.buffers import allocate
+from reefgrid.tiling.layer import Layer, require_dates
+from reefgrid.tiling.mapped import Mapped, take_steps
 from reefgrid.tiling.operation import Raster, as_layer, operation
 from reefgrid_kernels import heat
 from reefgrid_kernels.jit import Array
 
-_DEGREE_WEEKS = "degC week"
+NOAA_DAYS = 84
+HOTSPOT = Meaning("hotspot", CELSIUS, "HotSpot")
+_DHW = Meaning("dhw", DEGREE_WEEKS, "Degree heating weeks")
 
 
 @operation
@@ -35,13 +39,7 @@ def hotspot(sst: Raster, baseline: Raster | float) -> Layer:
         The maximum monthly mean (MMM): a static raster on the same cells, or one temperature.
     """
     sst = as_layer(sst, "sst")
-    thermometer = Thermometer.of(sst, "sst")
-    return Mapped(
-        functools.partial(_excess, thermometer),
-        [sst, _baseline(baseline, sst)],
-        Meaning("hotspot", CELSIUS, "HotSpot"),
-        identity=("hotspot", thermometer.scale),
-    )
+    return excess(sst, baseline_on(sst, baseline), HOTSPOT)
 
 
 @operation
@@ -50,7 +48,7 @@ def dhw(
     baseline: Raster | float,
     *,
     threshold: Raster | float = 1,
-    days: int = 84,
+    days: int = NOAA_DAYS,
     max_gap: int = 7,
 ) -> Layer:
     """Degree heating weeks: the sum of the last 84 days' HotSpots of 1 °C or more, divided by 7.
@@ -71,8 +69,7 @@ def dhw(
     max_gap
         The longest run of absent dates to interpolate across.
     """
-    meaning = Meaning("dhw", _DEGREE_WEEKS, "Degree heating weeks")
-    return _degree_weeks(sst, baseline, threshold, days, max_gap, +1, meaning)
+    return _degree_weeks(sst, baseline, threshold, days, max_gap, +1, _DHW)
 
 
 @operation
@@ -81,7 +78,7 @@ def dcw(
     baseline: Raster | float,
     *,
     threshold: Raster | float = 0,
-    days: int = 84,
+    days: int = NOAA_DAYS,
     max_gap: int = 7,
 ) -> Layer:
     """Degree cooling weeks: as `dhw`, but summing the baseline minus SST. The result is positive.
@@ -99,8 +96,91 @@ def dcw(
     max_gap
         The longest run of absent dates to interpolate across.
     """
-    meaning = Meaning("dcw", _DEGREE_WEEKS, "Degree cooling weeks")
+    meaning = Meaning("dcw", DEGREE_WEEKS, "Degree cooling weeks")
     return _degree_weeks(sst, baseline, threshold, days, max_gap, -1, meaning)
+
+
+@operation
+def dhm(
+    sst: Raster,
+    baseline: Raster | float,
+    *,
+    months: int,
+    threshold: Raster | float = 1,
+    max_gap: int = 7,
+) -> Layer:
+    """Degree heating months: the sum of the monthly mean HotSpots of 1 °C or more, in °C-months.
+
+    It is monthly, from the first full window of whole calendar months.
+
+    Parameters
+    ----------
+    sst
+        Daily or monthly sea surface temperature, in Celsius or kelvin.
+    baseline, threshold, max_gap
+        As for `dhw`.
+    months
+        The window's length. Studies differ, so there is no default; 3 is nearest to DHW's 84 days.
+    """
+    sst = as_layer(sst, "sst")
+    monthly = in_celsius(every_step(sst, max_gap, "sst"), "sst")
+    if require_dates(sst, "sst").period != "month":
+        groups = Groups.by_period(monthly, "month").without_partial_ends(min_coverage=1)
+        monthly = Reduced(groups, Running("mean"), monthly.meaning, min_coverage=1)
+    hotspots = excess(monthly, baseline_on(sst, baseline), sst.meaning)
+    meaning = Meaning("dhm", "degC month", "Degree heating months")
+    return summed_excess(hotspots, threshold, months, meaning, argument="months")
+
+
+@operation
+def alert_level(sst: Raster, baseline: Raster | float, *, days: int = 7, max_gap: int = 7) -> Layer:
+    """NOAA's bleaching alert, as the highest of the last 7 days' codes.
+
+    0 is no stress (a HotSpot of 0 or less), and 1 is Watch (below 1 °C). From 1 °C, it is 2 for
+    Warning, and 3 to 7 for Alert Levels 1 to 5, which start at a DHW of 4, 8, 12, 16 and 20.
+
+    Parameters
+    ----------
+    sst, baseline, max_gap
+        As for `dhw`.
+    days
+        How many days to take the highest of. 1 gives the daily alert.
+    """
+    pair = hotspot_and_dhw(as_layer(sst, "sst"), baseline, max_gap)
+    meaning = Meaning("alert_level", None, "Bleaching alert level", "classes")
+    daily = Mapped(_alerts, pair, meaning, identity="alerts", copies=0)
+    if days == 1:
+        return daily
+    meaning = replace(meaning, long_name=f"{meaning.long_name} ({days}-day maximum)")
+    return rolled(daily, "max", days, argument="days").described(meaning)
+
+
+def hotspot_and_dhw(sst: Layer, baseline: Raster | float, max_gap: int) -> list[Layer]:
+    """NOAA's two, on every day that has both."""
+    daily = every_day(sst, max_gap, "sst")
+    weeks = _degree_weeks(daily, baseline, 1, NOAA_DAYS, max_gap, +1, _DHW)
+    same_days = take_steps(daily, daily.steps[NOAA_DAYS - 1 :], weeks.times)
+    return [excess(same_days, baseline_on(sst, baseline), HOTSPOT), weeks]
+
+
+def degree_weeks_of(hotspots: Array) -> Array:
+    """NOAA's DHW from (day, place) HotSpots in memory, with NaN until the first full window."""
+    counted, out = np.empty_like(hotspots), np.full_like(hotspots, np.nan)
+    heat.keep_counted(hotspots, np.ones(hotspots.shape[1], np.float32), False, counted)
+    if len(hotspots) >= NOAA_DAYS:
+        windows = np.lib.stride_tricks.sliding_window_view(counted, NOAA_DAYS, axis=0)
+        out[NOAA_DAYS - 1 :] = windows.sum(axis=-1, dtype=float) / 7
+    return out
+
+
+def alerts(hotspots: Array, weeks: Array) -> Array:
+    out = allocate(hotspots.shape)
+    heat.alert_levels(blocks.dense(hotspots).ravel(), blocks.dense(weeks).ravel(), out.ravel())
+    return out
+
+
+def _alerts(window: Window, hotspots: Array, weeks: Array) -> Array:
+    return alerts(hotspots, weeks)
 
 
 def _degree_weeks(
@@ -112,51 +192,7 @@ def _degree_weeks(
     sign: int,
     meaning: Meaning,
 ) -> Layer:
-    if not 1 <= days <= MAX_DAYS:
-        raise InputError(f"`days` must be from 1 to {MAX_DAYS}, not {days}.", "days")
     sst = as_layer(sst, "sst")
     thermometer = Thermometer.of(sst, "sst")
-    daily = every_day(sst, max_gap, "sst")
-    if len(times := require_times(daily, "sst")) < days:
-        raise InputError(
-            f"'{sst}' has {times}, but each value needs its own day and the {days - 1} before it. "
-            "Add earlier days.",
-            "sst",
-        )
-    fixed = _baseline(baseline, sst), _static_on(sst, threshold, "threshold")
-    return WindowSum(daily, *fixed, thermometer, sign, days, meaning)
-
-
-def _baseline(baseline: Raster | float, sst: Layer) -> Layer:
-    layer = _static_on(sst, baseline, "baseline")
-    thermometer = Thermometer.of(layer, "baseline")
-    if isinstance(baseline, numbers.Real):
-        thermometer.celsius(layer.grid.window, np.array([baseline], np.float32))
-    return Mapped(thermometer.celsius, [layer], layer.meaning, identity=("°C", thermometer.scale))
-
-
-def _static_on(sst: Layer, value: Raster | float, argument: str) -> Layer:
-    """A number or a static raster on exactly the SST's cells. A larger raster is cut to them."""
-    if isinstance(value, numbers.Real):
-        if not math.isfinite(value):
-            raise InputError(f"`{argument}` must be a finite number, not {value}.", argument)
-        return Constant(float(value), sst.grid, Meaning(argument))
-    layer = as_layer(value, argument)
-    if layer.times is not None:
-        if len(layer.times) > 1:
-            message = f"`{argument}` must be static, but '{layer}' has {layer.times}."
-            raise InputError(f"{message} Reduce it with `aggregate`.", argument)
-        layer = take_steps(layer, layer.steps, None)
-    window = layer.grid.window_of(sst.grid)
-    if window and sum(part.size for part, _ in layer.grid.parts(window)) == window.size:
-        return crop(layer, sst.grid, window)
-    common_grid(
-        {"sst": sst, argument: layer}, f"Use `regrid` on the {argument}, with `like` the SST."
-    )
-    return layer
-
-
-def _excess(thermometer: Thermometer, window: Window, sst: Array, baseline: Array) -> Array:
-    out = thermometer.celsius(window, sst)
-    heat.subtract_baseline(blocks.by_step(out), blocks.by_step(baseline)[0])
-    return out
+    fixed = baseline_on(sst, baseline), static_on(sst, threshold, "threshold")
+    return WindowSum(every_day(sst, max_gap, "sst"), *fixed, thermometer, sign, days, meaning)

@@ -1,6 +1,6 @@
 """Reading a layer as sea temperature, and refusing one whose values contradict its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from reefgrid.errors import InputError
 from reefgrid.grid.units import CELSIUS, KELVIN, temperature_scale
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.mapped import Mapped
 from reefgrid_kernels import heat
 from reefgrid_kernels.jit import Array
 
@@ -37,7 +39,7 @@ class Thermometer:
         return np.float32(_KELVIN_ABOVE[self.scale])
 
     def celsius(self, window: Window, block: Array) -> Array:
-        out = np.empty(block.shape, np.float32)
+        out = allocate(block.shape)
         if not heat.to_celsius(blocks.dense(block).ravel(), self.kelvin_above, out.ravel()):
             raise self._implausible(
                 float(block[(out < heat.COLDEST_SEA) | (out > heat.WARMEST_SEA)][0])
@@ -55,3 +57,8 @@ class Thermometer:
             f"{heat.WARMEST_SEA:g} °C of any sea. {remedy}",
             about=self.name,
         )
+
+
+def in_celsius(layer: Layer, argument: str) -> Layer:
+    thermometer, meaning = Thermometer.of(layer, argument), replace(layer.meaning, units=CELSIUS)
+    return Mapped(thermometer.celsius, [layer], meaning, identity=("°C", thermometer.scale))

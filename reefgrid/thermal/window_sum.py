@@ -1,26 +1,23 @@
 """Summing a temperature excess over a window that slides through the days in order."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
+from reefgrid.temporal.windows import Windowed
 from reefgrid.thermal.temperature import Thermometer
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
-from reefgrid.tiling.layer import Layer, Planned, require_times
+from reefgrid.tiling.layer import Layer, Planned
 from reefgrid.tiling.plan import Plan
 from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels import heat
 from reefgrid_kernels.jit import Array
 
-# A longer window of the largest possible excess would overflow the 32-bit sums.
-MAX_DAYS = 3660
 
-
-class WindowSum(Layer):
+class WindowSum(Windowed):
     """Step `i` sums the days `i` to `i + days - 1` of `daily`.
 
     Each task takes the sums from the one before, adds a block of days and drops the block that
@@ -37,28 +34,14 @@ class WindowSum(Layer):
         days: int,
         meaning: Meaning,
     ) -> None:
-        times = require_times(daily, "sst").take(daily.steps[days - 1 :])
-        inputs = [daily, baseline, threshold]
-        super().__init__(daily.grid, times, meaning, inputs, (thermometer.scale, sign, days))
-        self._days = days
+        identity, fixed = (thermometer.scale, sign), [baseline, threshold]
+        super().__init__(daily, days, "days", meaning, identity, fixed)
         self._slide = functools.partial(_slide, thermometer, sign, days)
-        blanks_before = functools.partial(np.searchsorted, daily.blank_steps)
-        self.blank_steps = np.flatnonzero(
-            blanks_before(self.steps + days) > blanks_before(self.steps)
-        )
-
-    @property
-    def warm_up_steps(self) -> int:
-        return super().warm_up_steps + self._days - 1
-
-    def input_steps(self, step: int) -> list[Sequence[int]]:
-        return [range(step, step + self._days), [0], [0]]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
-        daily, days = self.inputs[0], self._days
+        daily, days = self.inputs[0], self.length
         fixed = [plan.read(layer, window, layer.steps) for layer in self.inputs[1:]]
-        # Where two wanted windows overlap, sliding from one to the other beats starting again.
-        for run in np.split(steps, np.flatnonzero(np.diff(steps) > days) + 1):
+        for run in self.runs(steps):
             first, needed = run[0], np.arange(run[0], run[-1] + days)
             series = plan.series(daily, window, needed)
             state: Ref | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import dask.array
 import dask.core
@@ -25,7 +25,8 @@ from reefgrid.grid.axes import (
 from reefgrid.grid.calendars import calendar_named, to_stamps
 from reefgrid.grid.meaning import UNKNOWN, Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import Period, TimeAxis, order_steps, require_one_a_day
+from reefgrid.grid.periods import MONTH, MONTH_OF_YEAR, NOMINAL_YEAR, PERIODS
+from reefgrid.grid.time import TimeAxis, order_steps, require_one_a_day
 from reefgrid.grid.units import metres_per
 from reefgrid.tiling.array_layer import ArrayLayer
 from reefgrid.tiling.layer import Layer
@@ -43,7 +44,7 @@ def from_dataarray(array: xr.DataArray, name: str) -> Layer:
     subject = f"'{array.name or name}'"
     if array.dtype.kind not in "biuf":
         raise InputError(f"{subject} holds {array.dtype} values, but a raster holds numbers.", name)
-    array, axes = _only_time_and_space(array, subject)
+    array, axes = _only_time_and_space(_with_months_as_time(array), subject)
     orientation = _orientation(array, axes, subject)
     times, order = _time_axis(array, axes, subject)
     is_chunked = isinstance(array.variable._data, dask.array.Array)
@@ -98,6 +99,19 @@ def _same_steps(first: TimeAxis | None, second: TimeAxis | None) -> bool:
     return (first.period, first.calendar) == (second.period, second.calendar) and np.array_equal(
         first.stamps, second.stamps
     )
+
+
+def _with_months_as_time(array: xr.DataArray) -> xr.DataArray:
+    """xarray's groupby gives a climatology a dimension of month numbers."""
+    months = array.indexes.get("month")
+    if months is None or "time" in array.dims or months.dtype.kind != "i" or months.size < 2:
+        return array
+    if not months.isin(range(1, 13)).all():
+        return array
+    stamps = (NOMINAL_YEAR + (months.to_numpy() - 1) * MONTH).astype("M8[s]")
+    periods = "time", np.full(stamps.size, MONTH_OF_YEAR)
+    renamed = array.drop_vars(["time", "period"], errors="ignore").rename(month="time")
+    return renamed.assign_coords(time=stamps, period=periods)
 
 
 def _only_time_and_space(array: xr.DataArray, subject: str) -> tuple[xr.DataArray, Axes]:
@@ -155,7 +169,7 @@ def _time_axis(array: xr.DataArray, axes: Axes, subject: str) -> tuple[TimeAxis 
         return TimeAxis.from_model(stamps[order], None, calendar), order
     calendar = calendar_named(coordinate.attrs.get("model_calendar"))
     stated = set(np.ravel(array.coords.get("period", [])).tolist())
-    if len(stated) == 1 and stated <= set(get_args(Period)):
+    if len(stated) == 1 and stated <= set(PERIODS):
         declared = TimeAxis.of(stamps[order], stated.pop())
         if np.unique(declared.starts).size == len(declared):
             return replace(declared, calendar=calendar), order

@@ -57,6 +57,12 @@ class Layer:
         self.files: frozenset[str] = frozenset().union(*(each.files for each in inputs))
         self.history: tuple[str, ...] = tuple(dict.fromkeys(h for x in inputs for h in x.history))
         self.longest_series: int = max([self.steps.size, *(x.longest_series for x in inputs)])
+        self.is_dated = times is not None and not times.is_cyclic
+        self.rests_on_dates: bool = self.is_dated or any(x.rests_on_dates for x in inputs)
+        # How many passes over the series under it must end before this layer's own can start.
+        self.earlier_passes: int = max(
+            (x.earlier_passes + self.awaits(x) for x in inputs), default=0
+        )
         # Steps that are known to be nodata everywhere.
         self.blank_steps: Array = np.empty(0, int)
 
@@ -71,6 +77,10 @@ class Layer:
     def warm_up_steps(self) -> int:
         """How many earlier steps must be read to start at an arbitrary step."""
         return max((each.warm_up_steps for each in self.inputs), default=0)
+
+    def awaits(self, source: "Layer") -> bool:
+        """Whether even the first step needs all of a series reduced, as DHW needs its MMM."""
+        return self.is_dated and source.rests_on_dates and not source.is_dated
 
     def described(self, meaning: Meaning, history: Iterable[str] | None = None) -> Self:
         """The same values under another description."""
@@ -113,3 +123,10 @@ def require_times(layer: Layer, argument: str) -> TimeAxis:
             f"'{layer}' has no dates, and `{argument}` must be a time series.", argument
         )
     return layer.times
+
+
+def require_dates(layer: Layer, argument: str) -> TimeAxis:
+    if (times := require_times(layer, argument)).is_cyclic:
+        message = f"'{layer}' is a climatology, which has no years."
+        raise InputError(f"{message} `{argument}` must be a time series.", argument)
+    return times

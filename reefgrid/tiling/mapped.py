@@ -1,6 +1,5 @@
 """Layers that apply a function to blocks of other layers on the same grid."""
 
-import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.periods import unit_of
 from reefgrid.grid.time import TimeAxis
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
@@ -30,21 +30,32 @@ def common_grid(layers: Mapping[str, Layer], remedy: str) -> Grid:
 
 
 def common_times(layers: Sequence[Layer]) -> TimeAxis | None:
-    """The steps that all the time series have."""
+    """The steps that all the time series have. Beside those, a climatology recurs every year."""
     axes = [(layer, layer.times) for layer in layers if layer.times is not None]
     if not axes:
         return None
-    first = axes[0][1]
-    starts = functools.reduce(np.intersect1d, (times.starts for _, times in axes))
+    first = min((times for _, times in axes), key=lambda times: times.is_cyclic)
+    shared = np.ones(len(first), bool)
+    for _, times in axes:
+        steps = times.locate(first.starts)
+        holds_it = times.is_cyclic and first.period in ("day", unit_of(times.period))
+        shared &= (steps >= 0) & (times.period == first.period or holds_it)
     listing = "; ".join(f"'{layer}' has {times}" for layer, times in axes)
-    if not starts.size or any(times.period != first.period for _, times in axes):
+    if not shared.any():
         raise InputError(
             f"The rasters have no time step in common: {listing}. Use `aggregate` to give them "
             "the same periods, or to make one of them static."
         )
-    if any(len(times) > starts.size for _, times in axes):
-        logger.warning("Using only the %d time steps in common: %s.", starts.size, listing)
-    return first.take(first.locate(starts))
+    if any(len(times) > shared.sum() for _, times in axes if times.period == first.period):
+        logger.warning("Using only the %d time steps in common: %s.", shared.sum(), listing)
+    return first.take(shared)
+
+
+def in_step(layers: Sequence[Layer]) -> list[Layer]:
+    """The layers with each time series cut to, or repeated for, the steps that they share."""
+    if (times := common_times(layers)) is None:
+        return list(layers)
+    return [take_steps(x, x.times.locate(times.starts), times) if x.times else x for x in layers]
 
 
 class Mapped(Layer):
@@ -72,6 +83,9 @@ class Mapped(Layer):
         self._skips_empty, self._task_cells = skips_empty, task_cells
         # A time series' pieces are too large to keep for the next tile.
         self.overlaps_inputs = halo > 0 and self.times is None
+        for source in (x for x in inputs if skips_empty and x.blank_steps.size):
+            is_blank = np.isin(self._input_steps(source, self.steps), source.blank_steps)
+            self.blank_steps = np.union1d(self.blank_steps, np.flatnonzero(is_blank))
 
     def _padded(self, window: Window) -> Window:
         return window.grow(self._halo, self._halo)

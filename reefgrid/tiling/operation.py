@@ -10,7 +10,8 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
@@ -37,6 +38,9 @@ else:
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -108,19 +112,30 @@ class Operation:
 
     def choices(self, argument: str) -> list[str]:
         """The words that an argument is limited to, if it is."""
-        literals = [
-            x for x in alternatives(self.hints[argument]) if typing.get_origin(x) is Literal
+        options = alternatives(self.hints[argument])
+        items = [
+            x
+            for each in options
+            if typing.get_origin(each) is Sequence
+            for x in typing.get_args(each)
         ]
+        literals = [x for x in dict.fromkeys([*options, *items]) if typing.get_origin(x) is Literal]
         return [choice for each in literals for choice in typing.get_args(each)]
 
     def _prepare(self, argument: str, value: Any) -> Any:
         options, choices = alternatives(self.hints[argument]), self.choices(argument)
         if value is None and type(None) in options:
             return None
-        if choices and value not in choices:
-            raise InputError(
-                f"`{argument}` cannot be '{value}'. {suggest(value, choices)}", argument
-            )
+        takes_list = any(typing.get_origin(each) is Sequence for each in options)
+        for word in value if takes_list and isinstance(value, list | tuple) else [value]:
+            if choices and word not in choices:
+                raise InputError(
+                    f"`{argument}` cannot be '{word}'. {suggest(word, choices)}", argument
+                )
+        if Sequence[int] in options and isinstance(value, numbers.Integral):
+            return [value]
+        if options == (bool,) and value not in (True, False):
+            raise InputError(f"`{argument}` must be True or False, not {value!r}.", argument)
         if Raster in options and is_raster(value):
             return as_layer(value, argument)
         if Path in options and isinstance(value, str):
@@ -156,6 +171,23 @@ def _show(value: Any) -> str:
     if is_raster(value):
         return repr(value) if isinstance(value, Layer) else str(value.name or "raster")
     return getattr(value, "summary", None) or getattr(value, "__name__", type(value).__name__)
+
+
+def rehearsed(function: Function) -> Function:
+    """Mark an operation that computes at once, and skips just that work while `is_rehearsing`."""
+
+    def rehearsal(**arguments: Any) -> Any:
+        token = _rehearsing.set(True)
+        try:
+            return function(**arguments)
+        finally:
+            _rehearsing.reset(token)
+
+    return rehearsed_by(rehearsal)(function)
+
+
+def is_rehearsing() -> bool:
+    return _rehearsing.get()
 
 
 def rehearsed_by(rehearsal: Callable[..., Any]) -> Callable[[Function], Function]:

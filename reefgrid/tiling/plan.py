@@ -18,6 +18,9 @@ _DEEP_BLOCK_CELLS = 32 * TILE_CELLS
 # Divisors and multiples of 84, so that the days leaving a heat stress window form whole blocks.
 _BLOCK_STEPS = (1, 2, 3, 4, 6, 7, 12, 14, 21, 28, 42, 84, 336, 1344)
 _SQUARE = Chunking(1, 512, 512)
+_FEWEST_READ_CELLS = 256 * 256
+# The last pass, and a number of days that sets each pass's tasks before all of the next one's.
+_LAST_PASS, _DAYS_PER_PASS = 1000, 10**7
 
 
 def split_at_changes(values: Array, keys: Array) -> list[Array]:
@@ -61,6 +64,9 @@ class Plan:
     """What has been planned for the current tile, and what earlier tiles left that may be shared.
 
     `share` scales the tiles down from their natural size, which is how memory is saved.
+
+    What a dated layer awaits is planned in an earlier pass over the tile, which reads the series
+    for itself. Sharing those reads would hold every day until the last had been reduced.
     """
 
     def __init__(self) -> None:
@@ -68,19 +74,25 @@ class Plan:
         self._known: dict[Hashable, Series | Task] = {}
         self._extents: dict[Grid, Window] = {}
         self._pieced: set[str] = set()
+        self._awaited: set[str] = set()
+        self.current_pass = _LAST_PASS
 
     def focus(self, wanted: Iterable[tuple[Layer, Window]]) -> None:
         """Announce the whole of what will be asked for, so that pieces reach no further."""
         self._extents = {}
-        pending, seen = list(wanted), set()
+        pending, seen = [(layer, window, False) for layer, window in wanted], set()
         while pending:
-            layer, window = pending.pop()
+            layer, window, is_awaited = pending.pop()
+            if is_awaited:
+                self._awaited.add(layer.token)
             for part, _ in layer.grid.parts(window):
-                if (layer.token, part) in seen:
+                if (layer.token, part, is_awaited) in seen:
                     continue
-                seen.add((layer.token, part))
+                seen.add((layer.token, part, is_awaited))
                 self._extents[layer.grid] = self.extent(layer, part)
-                pending += zip(layer.inputs, layer.input_windows(part), strict=True)
+                for source, under in zip(layer.inputs, layer.input_windows(part), strict=True):
+                    is_reduced = source.rests_on_dates and not source.is_dated
+                    pending.append((source, under, is_reduced and (is_awaited or layer.is_dated)))
                 if layer.overlaps_inputs:
                     self._pieced.update(each.token for each in layer.inputs)
 
@@ -92,6 +104,12 @@ class Plan:
         if chunking := layer.chunking:
             natural = max(chunking.cells, min(natural, _DEEP_BLOCK_CELLS // chunking.steps))
         return (chunking or _SQUARE).tiles(window, max(int(natural * self.share), 1), whole)
+
+    def chunks(self, layers: Iterable[Layer], tile: Window) -> Iterable[Window]:
+        """A tile in the smallest pieces that are worth reading apart, for work that is sparse."""
+        if (chunking := next((each.chunking for each in layers if each.chunking), None)) is None:
+            return [tile]
+        return chunking.tiles(tile, max(chunking.cells, _FEWEST_READ_CELLS // chunking.steps))
 
     def block_steps(self, window: Window) -> int:
         fitting = BLOCK_CELLS * min(self.share * 4, 1) / window.size
@@ -105,12 +123,16 @@ class Plan:
 
     def series(self, layer: Layer, window: Window, steps: Array) -> Series:
         """Plan those of `steps` that are not yet planned. Cells beyond the grid are nodata."""
-        series = self._known.pop((layer.token, window), None) or Series(window)
+        outer = self.current_pass
+        if layer.token in self._awaited:
+            self.current_pass = layer.earlier_passes
+        key = layer.token, window, self.current_pass
+        series = self._known.pop(key, None) or Series(window)
         assert isinstance(series, Series)
         missing = np.array([step for step in steps.tolist() if step not in series.places], int)
         if missing.size:
             series.record(self._plan(layer, series, np.unique(missing)))
-        self._known[layer.token, window] = series
+        self._known[key], self.current_pass = series, outer
         return series
 
     def read(self, layer: Layer, window: Window, steps: Array) -> Ref:
@@ -125,16 +147,17 @@ class Plan:
         """
         task.scratch += int(copies * blocks.block_bytes(steps.size, window))
         task.nbytes += blocks.block_bytes(steps.size, window)
-        if layer.times is not None:
-            task.day = max(task.day, int(layer.times.starts[steps[0]].astype(int)))
+        if layer.times and layer.is_dated:
+            day = int(layer.times.starts[steps[0]].astype(int))
+            task.day = max(task.day, day + self.current_pass * _DAYS_PER_PASS)
         return steps, task.ref
 
     def known_task(self, key: Hashable) -> Task | None:
-        task = self._known.pop(key, None)
+        task = self._known.pop((key, self.current_pass), None)
         return self.remember(key, task) if isinstance(task, Task) else None
 
     def remember(self, key: Hashable, task: Task) -> Task:
-        self._known[key] = task
+        self._known[key, self.current_pass] = task
         return task
 
     def end_tile(self, kept_bytes: int) -> None:

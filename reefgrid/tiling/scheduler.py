@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reefgrid.grid.window import Window
+from reefgrid.tiling import blocks
 from reefgrid.tiling.budget import Budget, Job, Part, Tile, new_plan, plan_tiles
 from reefgrid.tiling.buffers import limit_heaps, recycling
 from reefgrid.tiling.layer import Layer
@@ -82,6 +83,22 @@ def tile_blocks(plan: Plan, layer: Layer, tile: Window, part: Part) -> list[tupl
         return []
     series = plan.series(layer, tile, steps)
     return [(block, series.take(block)) for block in plan.blocks(layer, tile, steps)]
+
+
+def map_blocks(function: Callable[..., Any], layers: Sequence[Layer], title: str) -> Results:
+    """The small results of `function(window, *blocks)` over layers that are static or in step."""
+    longest = max(layers, key=lambda layer: layer.steps.size)
+
+    def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
+        sources = [(layer, plan.series(layer, tile, layer.steps)) for layer in layers]
+        tasks = []
+        for block in plan.blocks(longest, tile, longest.steps):
+            refs = [series.take(block if x.times else x.steps) for x, series in sources]
+            tasks.append(Task(function, tile, *refs))
+            tasks[-1].scratch = len(layers) * blocks.block_bytes(block.size, tile)
+        return tasks
+
+    return run_jobs([Job(layers, longest.grid.window, build)], title)
 
 
 def iter_blocks(layer: Layer) -> Iterator[tuple[Window, Array, Array]]:

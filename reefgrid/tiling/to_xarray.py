@@ -127,12 +127,5 @@ def to_dataarray(layer: Layer) -> xr.DataArray:
 def _spatial_coordinates(grid: Grid) -> dict[str, Any]:
     if grid.mesh is not None:
         return {"lon": (("y", "x"), grid.mesh.longitudes), "lat": (("y", "x"), grid.mesh.latitudes)}
-    x, y = grid.coordinates(np.arange(grid.height) + 0.5, np.arange(grid.width) + 0.5)
-    cf_axes = {attrs.get("axis"): attrs for attrs in grid.crs.cs_to_cf()}
-    georeference = {"crs_wkt": grid.wkt, "spatial_ref": grid.wkt}
-    georeference["GeoTransform"] = " ".join(map(str, grid.transform.to_gdal()))
-    return {
-        "y": ("y", y, cf_axes.get("Y")),
-        "x": ("x", x, cf_axes.get("X")),
-        "spatial_ref": ((), 0, georeference),
-    }
+    y, x = grid.cf_axes
+    return {"y": ("y", *y), "x": ("x", *x), "spatial_ref": ((), 0, grid.georeference)}

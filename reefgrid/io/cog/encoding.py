@@ -84,7 +84,7 @@ class Encoding:
     @functools.cached_property
     def empty_block(self) -> bytes:
         nothing = np.full((1, 1), np.nan, np.float32)
-        return bytes(deflate.zlib_compress(self._predict(nothing, Window(0, 1, 0, 1)), 6))
+        return bytes(deflate.zlib_compress(self.filtered(nothing, Window(0, 1, 0, 1)), 6))
 
     def encode(self, window: Window, steps: Array, block: Array) -> list[Block | Fragment]:
         """Everything that one tile gives to the file."""
@@ -127,19 +127,24 @@ class Encoding:
             summary = _NO_VALUES if is_empty else kernels.summarise(values, _plain(box))
         if is_empty or (not summary[0] if summary else np.isnan(values[box.slices]).all()):
             return None, summary
-        return isal_zlib.compress(self._predict(values, box), 1), summary
+        return isal_zlib.compress(self.filtered(values, box), 1), summary
 
-    def _predict(self, values: Array, box: Window) -> Array:
+    def filtered(self, values: Array, box: Window) -> Array:
         """A padded block, differenced along its rows so that it compresses."""
         if self.is_float:
             out = np.empty((self.side, 4 * self.side), np.uint8)
             nodata_bits = np.float32(self.nodata).view(np.uint32)
             kernels.predict_floats(values.view(np.uint32), _plain(box), nodata_bits, out)
             return out
-        cells = np.full((self.side, self.side), self.nodata, self.dtype)
-        held = values[box.slices]
-        np.copyto(cells[box.within(box).slices], np.rint(held), "unsafe", where=~np.isnan(held))
+        cells = self.padded(values, box, (self.side, self.side))
         cells[:, 1:] -= cells[:, :-1].copy()
+        return cells
+
+    def padded(self, values: Array, box: Window, shape: tuple[int, int]) -> Array:
+        """A box of stored numbers in their own type, with nodata for NaN and beyond the box."""
+        cells, held = np.full(shape, self.nodata, self.dtype), values[box.slices]
+        rounded = held if self.is_float else np.rint(held)
+        np.copyto(cells[box.within(box).slices], rounded, "unsafe", where=~np.isnan(held))
         return cells
 
     def _to_stored(self, frame: Array) -> Array:

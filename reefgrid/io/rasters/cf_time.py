@@ -9,7 +9,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.calendars import STANDARD, calendar_named, in_own_months, to_stamps
-from reefgrid.grid.time import DAY, Period, period_bounds
+from reefgrid.grid.periods import DAY, PERIODS, Period, period_bounds
 from reefgrid.io.rasters.containers import Container
 from reefgrid.locations import Location
 from reefgrid_kernels.jit import Array
@@ -24,7 +24,7 @@ def read_times(
     if clock is None:
         return None, None, STANDARD
     attrs, values = (
-        file.attrs(clock, ("units", "calendar", "bounds")),
+        file.attrs(clock, ("units", "calendar", "bounds", "period")),
         np.atleast_1d(file.read(clock)),
     )
     if " since " not in attrs.get("units", "") and values.size == 1:
@@ -36,8 +36,9 @@ def read_times(
     # Models stamp a mean at the end of its interval, which is already the next day or month.
     stamps = np.where(stamps == ends, starts, stamps)
     middles, starts, ends = (in_own_months(each, calendar) for each in (stamps, starts, ends))
-    periods: tuple[Period, ...] = ("month", "year")
-    for period in periods:
+    # The period that reefgrid's own files state is believed only while their bounds agree.
+    stated = [attrs["period"]] if attrs.get("period") in PERIODS else []
+    for period in (*stated, "month", "year"):
         whole = period_bounds(middles.astype("M8[D]"), period)
         if (abs(whole[0] - starts) <= DAY).all() and (abs(whole[1] - ends) <= DAY).all():
             return stamps, period, calendar

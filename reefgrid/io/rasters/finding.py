@@ -4,18 +4,22 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from reefgrid.errors import InputError
+from reefgrid.grid.periods import MONTH, MONTH_NAMES, MONTH_OF_YEAR, NOMINAL_YEAR
 from reefgrid.io import formats
 from reefgrid.io.files import found, reading
 from reefgrid.io.rasters.stored import Choices, Stored
 from reefgrid.locations import Location, Url, as_location
 
+_MONTH = "{month}"
 _NETCDF_SIGNATURES = (b"CDF", b"\x89HDF")
-_ZARR_MARKERS = ("zarr.json", ".zgroup")
 
 
 def describe_all(path: Any, choices: Choices) -> list[Stored]:
@@ -26,6 +30,8 @@ def describe_all(path: Any, choices: Choices) -> list[Stored]:
     if any(isinstance(each, Url) for each in locations):
         with ThreadPoolExecutor(8) as pool:  # Each waits a round trip for its size and version.
             locations = list(pool.map(_checked, locations))
+    if _MONTH in (choices.variable or ""):
+        return [x for each in locations for x in _describe_months(each, choices)]
     files: list[Stored] = []
     for each in locations:
         with reading(each):
@@ -33,10 +39,27 @@ def describe_all(path: Any, choices: Choices) -> list[Stored]:
     return files
 
 
+def _describe_months(location: Location, choices: Choices) -> Iterator[Stored]:
+    """A climatology that is stored as a variable for each month, as NOAA's is."""
+    for number, month in enumerate(MONTH_NAMES):
+        variable = str(choices.variable).replace(_MONTH, month.lower())
+        with reading(location):
+            file = _describe(_checked(location), replace(choices, variable=variable), None)
+        if file.stamps is not None and file.stamps.size > 1:
+            raise InputError(
+                f"'{variable}' in {location} is a time series, not one month's mean. "
+                f"Take {_MONTH} out of `variable`.",
+                "variable",
+            )
+        meaning = replace(file.meaning, name="climatology", long_name=None)
+        stamps = np.array([NOMINAL_YEAR + number * MONTH], "M8[s]")
+        yield replace(file, stamps=stamps, period=MONTH_OF_YEAR, meaning=meaning)
+
+
 def _is_zarr(location: Location) -> bool:
     if isinstance(location, Url):
         return "zarr" in location.name.lower() and location.suffix.lower() not in formats.TILES
-    return any((location / marker).exists() for marker in _ZARR_MARKERS)
+    return any((location / marker).exists() for marker in formats.ZARR_MARKERS)
 
 
 def _is_erddap(location: Location) -> bool:

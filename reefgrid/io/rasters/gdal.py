@@ -20,7 +20,7 @@ from reefgrid.grid.axes import Orientation, choose_crs, orient
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import Period, parse_period
+from reefgrid.grid.periods import CYCLES, Period, month_named, parse_period, parse_recurring
 from reefgrid.grid.window import Window
 from reefgrid.io.files import found
 from reefgrid.io.rasters.stored import Choices, Stored
@@ -199,6 +199,8 @@ def _choose_bands(
     dates = [
         date for text in file.descriptions if (date := _band_date(text or "", file.count == 1))
     ]
+    if not dates:
+        dates = _recurring_dates(names, file.tags().get("period"))
     if len(dates) == file.count and len({period for _, period in dates}) == 1:
         stamps, period = np.array([day for day, _ in dates], "M8[s]"), dates[0][1]
         # Other programs describe a month by one of its days.
@@ -211,6 +213,16 @@ def _choose_bands(
         f"{suggest('', names)}",
         "band",
     )
+
+
+def _recurring_dates(names: list[str], period: str | None) -> list[tuple[np.datetime64, Period]]:
+    """A climatology's: as reefgrid names its bands, or twelve such as sst_clim_january."""
+    if period not in CYCLES:
+        words = [[x for x in re.findall("[A-Za-z]+", name) if month_named(x)] for name in names]
+        names = [each[0] for each in words if len(each) == 1]
+        if len(words) != 12 or len(set(map(month_named, names))) != 12:
+            return []
+    return [date for name in names if (date := parse_recurring(name))]
 
 
 def _band_date(description: str, is_alone: bool) -> tuple[np.datetime64, Period] | None:

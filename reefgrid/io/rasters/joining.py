@@ -70,7 +70,11 @@ def in_one_unit(
     """
     first = files[0]
     for file in files:
-        if file.variable != first.variable and file.variable and first.variable:
+        if (
+            file.path != first.path
+            and file.variable
+            and first.variable not in (None, file.variable)
+        ):
             message = f"{first.path} holds '{first.variable}', but {file.path} '{file.variable}'."
             raise InputError(f"{message} Narrow `path`, or open them apart.", "path")
     labels = [file.meaning.units for file in files]

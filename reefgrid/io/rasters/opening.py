@@ -42,7 +42,8 @@ def open_raster(
     path
         A file, a folder, a pattern such as `sst/*.nc`, an https:// or s3:// address, or a list.
     variable
-        The variable, or a table's column.
+        The variable, or a table's column. `sst_clim_{month}` reads the twelve variables from
+        `sst_clim_january` on as a climatology.
     band
         A band, by number from 1 or by description. Bands described by dates are otherwise read as
         a time series.

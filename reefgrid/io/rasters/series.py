@@ -92,7 +92,7 @@ class FileLayer(Layer):
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         for block in self._blocks(plan, window, steps):
             places = [self._touching(step, window) for step in block]
-            key = (f"read-{self.token}", *window, *block.tolist())
+            key = (f"read-{self.token}", plan.current_pass, *window, *block.tolist())
             task = Task(_read, places, window, self._first_wins, key=key)
             task.scratch = self._places[0][0].file.scratch_bytes(window)
             yield plan.computes(self, window, block, task, copies=self._copies)

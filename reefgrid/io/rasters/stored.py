@@ -8,7 +8,7 @@ from reefgrid.grid.axes import Orientation
 from reefgrid.grid.calendars import STANDARD
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
-from reefgrid.grid.time import Period
+from reefgrid.grid.periods import Period
 from reefgrid.grid.window import Chunking, Window
 from reefgrid.io.files import reading
 from reefgrid.locations import Location

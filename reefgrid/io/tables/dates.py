@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reefgrid.errors import InputError
-from reefgrid.grid.time import parse_period, period_bounds
+from reefgrid.grid.periods import MONTH_NAMES, parse_period, period_bounds
 from reefgrid.io.tables.columns import as_text, require_columns, unreadable, usual_column
 from reefgrid_kernels.jit import Array
 
@@ -21,10 +21,9 @@ _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _DAY_THEN_NAME = rf"^(?:{_DAY}[-/. ]*)?{_NAMED_MONTH}[-/, ]*(?P<year>\d{{4}})$"
 _NAME_THEN_DAY = rf"^{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}})$"
 _YEAR_LAST = r"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4})$"
-_ENGLISH = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: f"{number:02}"
-    for number, name in enumerate(_ENGLISH.split(), 1)
+    for number, name in enumerate(map(str.lower, MONTH_NAMES), 1)
     for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
 }
 

@@ -1,0 +1,163 @@
+"""Vector shapes on the Earth, and in the cells of a grid."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyproj
+import shapely
+
+from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
+from reefgrid.grid.metres import bounds_in_degrees
+from reefgrid.grid.window import Window
+from reefgrid_kernels.jit import Array
+
+_EARTH: Any = pyproj.Geod(ellps="WGS84")
+_SIDES_PER_QUADRANT = 32
+# A shape that leaps from 179° to -179° crosses 180°, if that makes it narrower than this.
+_WIDEST_CROSSING = 60
+
+
+class Parts(NamedTuple):
+    """Single polygons, lines and points, and the row of the shape that each came from."""
+
+    shapes: Array
+    owners: Array
+
+    @classmethod
+    def of(cls, shapes: Array, owners: Array) -> "Parts":
+        for _ in range(2):  # A collection may hold multipolygons.
+            shapes, which = shapely.get_parts(shapes, return_index=True)
+            owners = owners[which]
+        return cls(shapes, owners).where(~shapely.is_empty(shapes))
+
+    def where(self, chosen: Array) -> "Parts":
+        return Parts(self.shapes[chosen], self.owners[chosen])
+
+    def moved(self, east: Any) -> "Parts":
+        """Along x, by one distance or by one for each part."""
+        each = np.repeat(
+            np.broadcast_to(east, self.owners.shape), shapely.get_num_coordinates(self.shapes)
+        )
+        return self._replace(
+            shapes=shapely.transform(self.shapes, lambda xy: xy + np.outer(each, [1, 0]))
+        )
+
+    def copies_near(self, box: Any, turn: float | None) -> "Parts":
+        """Those that reach into a box (left, top, right, bottom), on any turn of the globe."""
+        shifts = np.zeros(1) if turn is None else turn * np.arange(-2, 3)
+        left, top, right, bottom = shapely.bounds(self.shapes).T[:, :, None]
+        inside = (
+            (right + shifts > box[0])
+            & (left + shifts < box[2])
+            & (bottom > box[1])
+            & (top < box[3])
+        )
+        which, turns = np.nonzero(inside)
+        return self.where(which).moved(shifts[turns])
+
+
+def valid_parts(shapes: Any) -> Parts:
+    """A GeoSeries' parts, mended where they cross themselves or overlap."""
+    plain = shapes.to_numpy()
+    plain = _without_leaps(plain) if shapes.crs.is_geographic else plain.copy()
+    is_invalid = ~shapely.is_valid(plain)
+    plain[is_invalid] = shapely.make_valid(plain[is_invalid], method="structure")
+    return Parts.of(plain, np.arange(plain.size))
+
+
+def _without_leaps(shapes: Array) -> Array:
+    """Count longitudes on past 180° in the lines and polygons that cross it."""
+    shapes = shapes.copy()
+    west, _, east, _ = shapely.bounds(shapes).T
+    for index in np.flatnonzero(
+        (east - west > 360 - _WIDEST_CROSSING) & (shapely.get_dimensions(shapes) > 0)
+    ):
+        middle = (west[index] + east[index]) / 2
+        xy = shapely.get_coordinates(shapes[index])
+        xy[xy[:, 0] < middle, 0] += 360
+        if 1e-9 < np.ptp(xy[:, 0]) < _WIDEST_CROSSING:
+            shapes[index] = shapely.set_coordinates(shapely.force_2d(shapes[index]), xy)
+    return shapes
+
+
+def in_cells(grid: Grid, shapes: Any) -> Parts:
+    """A GeoSeries' parts in (column, row) coordinates, on whichever turns meet the grid."""
+    parts, wkt = valid_parts(shapes), shapes.crs.to_wkt()
+    if shapes.crs.is_geographic and not grid.is_geographic:
+        # A projection fails far from its own area, so only what is near the grid goes through it.
+        near = np.add(bounds_in_degrees(grid), [-1, -1, 1, 1])
+        parts = parts.copies_near(near, 360)
+        parts = Parts.of(shapely.clip_by_rect(parts.shapes, *near), parts.owners)
+    placed = parts.shapes
+    if not shapes.crs.equals(grid.crs, ignore_axis_order=True):
+        # Long straight sides curve in another projection.
+        sizes = shapely.bounds(placed) @ [-1, -1, 1, 1]
+        placed = shapely.segmentize(placed, np.maximum(sizes / 128, 1e-9))
+        placed = _mapped(placed, lambda x, y: reproject(x, y, wkt, grid.wkt))
+        placed = _without_leaps(placed) if grid.is_geographic else placed
+    parts = Parts(_mapped(placed, lambda x, y: grid.positions(x, y)[::-1]), parts.owners)
+    parts = parts.where(np.isfinite(shapely.length(parts.shapes)))
+    if not (grid.wraps and parts.owners.size):
+        return on_each_turn(grid, parts, grid.window)
+    middles = shapely.bounds(parts.shapes) @ [0.5, 0, 0.5, 0]
+    return parts.moved(np.rint(grid.nearest_turn(middles, grid.nearest_turn(middles[0])) - middles))
+
+
+def on_each_turn(grid: Grid, parts: Parts, window: Window, margin: float = 0) -> Parts:
+    """The parts that reach into a window, counting their copies a whole turn east or west."""
+    box = window.left + margin, window.top, window.right - margin, window.bottom
+    return parts.copies_near(box, 360 / grid.dx if grid.is_geographic else None)
+
+
+def _mapped(shapes: Array, function: Any) -> Array:
+    return np.asarray(shapely.transform(shapes, lambda xy: np.column_stack(function(*xy.T.copy()))))
+
+
+def _in_degrees(shapes: Any) -> Array:
+    """Each row whole and valid, and in one piece across 180°."""
+    parts = valid_parts(shapes)
+    placed = _mapped(
+        parts.shapes, lambda x, y: reproject(x, y, shapes.crs.to_wkt(), LONGITUDE_LATITUDE)
+    )
+    rows = np.full(len(shapes), shapely.GeometryCollection())
+    if parts.owners.size:
+        shapely.geometrycollections(placed, indices=parts.owners, out=rows)
+    return _without_leaps(rows)
+
+
+def buffered(shapes: Any, metres: float) -> Any:
+    """A GeoSeries grown by a true distance, each shape on an equidistant plane about its middle."""
+    rows = _in_degrees(shapes)
+    middles = (shapely.bounds(rows) @ [[1, 0], [0, 1], [1, 0], [0, 1]]) / 2
+
+    def around(each: Array) -> list[list[float]]:
+        return np.repeat(middles, shapely.get_num_coordinates(each), axis=0).T.tolist()
+
+    def to_plane(x: Array, y: Array) -> tuple[Array, Array]:
+        bearing, _, distance = np.array(_EARTH.inv(*around(rows), x.tolist(), y.tolist()))
+        return distance * np.sin(np.radians(bearing)), distance * np.cos(np.radians(bearing))
+
+    def to_earth(x: Array, y: Array) -> tuple[Array, Array]:
+        centres = around(grown)
+        longitudes, latitudes, _ = _EARTH.fwd(
+            *centres, np.degrees(np.arctan2(x, y)), np.hypot(x, y)
+        )
+        return (np.subtract(longitudes, centres[0]) + 180) % 360 - 180 + centres[0], np.asarray(
+            latitudes
+        )
+
+    # So that a point's polygon has the area of its circle.
+    angle = math.pi / 2 / _SIDES_PER_QUADRANT
+    radius = metres * math.sqrt(angle / math.sin(angle))
+    grown = shapely.buffer(_mapped(rows, to_plane), radius, quad_segs=_SIDES_PER_QUADRANT)
+    return type(shapes)(_mapped(grown, to_earth), index=shapes.index, crs=LONGITUDE_LATITUDE)
+
+
+def square_kilometres(shapes: Any) -> Array:
+    """Each row's area on the ellipsoid."""
+    parts = Parts.of(_in_degrees(shapes), np.arange(len(shapes)))
+    parts = parts.where(shapely.get_dimensions(parts.shapes) == 2)
+    outlines = shapely.orient_polygons(shapely.segmentize(parts.shapes, 0.1))
+    areas = [_EARTH.geometry_area_perimeter(each)[0] for each in outlines]
+    return np.bincount(parts.owners, areas, len(shapes)) / 1e6
