@@ -22,6 +22,7 @@ docs: $(INSTALLED)
 	$(BIN)/python docs/generate.py
 
 benchmark: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
 	$(BIN)/python benchmarks/run.py
 
 install-check: $(INSTALLED)

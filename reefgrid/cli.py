@@ -147,7 +147,12 @@ def command() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):  # Under cron, the locale may lack a degree sign.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = main()
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # The work is done, and only its list was cut short, as by `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
     # Collecting the libraries' objects one by one on the way out would take a tenth of a second.
     gc.freeze()
     sys.exit(status)

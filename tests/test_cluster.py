@@ -11,7 +11,17 @@ from numpy.testing import assert_array_equal
 
 import reefgrid as rg
 from reefgrid.cli import main
-from synthetic import contents, degrees, raster, read_cog, sea, seabed, streamed, tiles_of
+from synthetic import (
+    contents,
+    degrees,
+    raster,
+    read_cog,
+    sea,
+    seabed,
+    seasonal_sea,
+    streamed,
+    tiles_of,
+)
 
 distributed = pytest.importorskip("distributed")
 
@@ -140,3 +150,30 @@ def test_a_scheduler_that_is_not_there():
         rg.resources(scheduler="nonsense://127.0.0.1:1"),
     ):
         pass
+
+
+def test_baselines_zones_and_cubes_equal_those_on_threads(cluster):
+    coarse = seasonal_sea(2001, 2003, (3, 3))
+    rg.write(
+        {"coarse.nc": coarse, "fine.nc": degrees(sea(400, (12, 12)), dx=0.0025, start="2002-12")}
+    )
+    Path("reefs.csv").write_text("lon,lat\n145.01,-14.01\n145.02,-14.02\n")
+    Path("c.yaml").write_text(
+        """
+vars: {out: near}
+sources: {coarse: coarse.nc, fine: fine.nc, reefs: reefs.csv}
+steps:
+  sst: {op: splice, coarse: coarse, fine: fine}
+  mmm: {op: mmm, sst: sst, years: [2001, 2003]}
+  alert: {op: alert_level, sst: fine, baseline: mmm}
+  seasons: {op: reef_seasons, reefs: reefs, sst: sst, baseline: mmm, buffer: 600}
+  station: {op: regional_station, regions: reefs, sst: fine, baseline: mmm, buffer: 600}
+outputs: {alert: "${out}/alert.nc", seasons: "${out}/a.csv", station: "${out}/b.csv"}
+"""
+    )
+    rg.run("c.yaml")
+    with tiles_of(40, steps=200):
+        rg.run("c.yaml", vars={"out": "far"}, scheduler=cluster.scheduler_address, force=True)
+    assert_array_equal(rg.open_raster("far/alert.nc"), rg.open_raster("near/alert.nc"))
+    for name in ("a.csv", "b.csv"):
+        assert Path("far", name).read_text() == Path("near", name).read_text()

@@ -2,10 +2,13 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import reefgrid as rg
 from reefgrid.example.synthetic import write_example
+from synthetic import seasonal_sea, windows
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,3 +33,45 @@ def test_python_examples_run(page, n_maps):
 def test_the_catalog_example_runs():
     write_example(Path()).write_text(examples("docs/catalogs.md", "yaml")[0])
     assert len(rg.run("catalog.yaml")) == 8
+
+
+def test_the_japanese_indices_equal_plain_numpy():
+    long = seasonal_sea(1985, 2015, (2, 2), warming=0.04)
+    rg.write(
+        {
+            "oisst.nc": long - 0.5,
+            "mur.nc": long.sel(time=slice("2013", None)),
+            "noaa_mmm.tif": long.max("time"),
+        }
+    )
+    Path("c.yaml").write_text(examples("docs/heat.md", "yaml")[0])
+    rg.run("c.yaml")
+    # The two records differ by a constant, so splicing gives the long one back.
+    months, sst = (
+        long.resample(time="MS").mean().to_numpy(),
+        long.sel(time=slice("2013", None)).to_numpy(),
+    )
+    slope, intercept = np.polyfit(np.arange(1985, 2016), months.reshape(31, -1), 1)
+    mmm = (intercept + 1988.2857 * slope).reshape(12, 2, 2).max(axis=0)
+    warmest = months.reshape(31, 12, 2, 2).max(axis=1)
+    sigma = warmest.std(axis=0, ddof=1)
+
+    def summed(excess, threshold, length):
+        return windows(excess * (excess.round(4) >= threshold - 1.5e-4), length).sum(axis=-1)
+
+    expected = {
+        "mmm.tif": mmm,
+        "mmm_max.tif": warmest.mean(axis=0),
+        "sigma.tif": sigma,
+        "weekly_sst.nc": windows(sst, 7).mean(axis=-1),
+        "monthly_sst.nc": months[-36:],
+        "dhm.nc": summed(months[-36:] - mmm, 0.68, 3),
+        "dhw_alpha.nc": summed(sst - mmm, 0.68, 84) / 7,
+        "dhw_mmm_max.nc": summed(sst - warmest.mean(axis=0), 0.68, 84) / 7,
+        "dhw_sigma.nc": summed(sst - mmm, 0.9 * sigma, 84) / 7,
+        "sigma_alert.nc": summed(sst - mmm, 1, 84) / 7 > 2.45 * sigma,
+    }
+    for name, values in expected.items():
+        assert np.ptp(values.astype(float)) > 0
+        # 84 days, each rounded to 0.0001.
+        assert_allclose(rg.open_raster(Path("out", name)), values, atol=84 * 5e-5 / 7, err_msg=name)

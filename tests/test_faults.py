@@ -101,12 +101,14 @@ def test_two_runs_at_once_leave_each_other_alone(earlier):
     assert rg.run("c.yaml", vars={"size": 7})[0].is_new
 
 
-@pytest.mark.parametrize("name", ["slope.tif", "t.csv", "t.gpkg", "t.geojson", "t.xlsx"])
+@pytest.mark.parametrize("name", ["slope.tif", "z.nc", "t.csv", "t.gpkg", "t.geojson", "t.xlsx"])
 def test_a_full_disk_names_the_file_and_spares_the_earlier_one(earlier, name):
     import resource
 
     Path("t.csv").write_text("lon,lat\n" + "1.23456789,2\n" * 20_000)
     Path("t.yaml").write_text(f"sources: {{t: t.csv}}\noutputs: {{t: out/{name}}}")
+    if name == "z.nc":
+        Path("t.yaml").write_text("sources: {z: z.tif}\noutputs: {z: out/z.nc}")
     # A table runs out of room only as its file is closed.
     room = 200_000 if name == "slope.tif" else rg.run("t.yaml")[0].size - 100
     Path("out/slope.tif").replace(f"out/{name}")

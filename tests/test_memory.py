@@ -33,6 +33,12 @@ STEPS = {
     "predict": "out: {op: predict, model: m, inputs: {a: z, b: z, c: z}}",
     "strips": "out: {op: slope, elevation: wide}",
     "curvilinear": "out: {op: regrid, raster: mesh, like: square}",
+    "median": "out: {op: aggregate, raster: sst, how: median}",
+    "rolling": "r: {op: rolling, raster: sst, how: mean, window: 60}, "
+    "out: {op: aggregate, raster: r, how: std}",
+    "two passes": "b: {op: aggregate, raster: sst, how: mean}, "
+    "a: {op: alert_level, sst: sst, baseline: b}, out: {op: aggregate, raster: a, how: peak_date}",
+    "zonal": "out: {op: zonal, zones: t, rasters: [sst, z], how: [mean, median], buffer: 200}",
     "sample": "d: {op: dhw, sst: sst, baseline: 29}, out: {op: sample, points: t, rasters: [d, z]}",
 }
 
@@ -88,12 +94,11 @@ def inputs(tmp_path_factory):
 
 @pytest.mark.parametrize("work", STEPS)
 def test_the_process_stays_within_its_memory(inputs, work):
-    names = {"sst": "sst.nc", "z": "z.tif", "m": "m.rgm"} | (
-        {"t": "t.csv"} if work == "sample" else {}
-    )
+    is_table = work in ("sample", "zonal")
+    names = {"sst": "sst.nc", "z": "z.tif", "m": "m.rgm"} | ({"t": "t.csv"} if is_table else {})
     names |= {"wide": "wide.tif", "mesh": "mesh.nc", "square": "square.tif"}
     sources = ", ".join(f"{name}: {inputs / file}" for name, file in names.items())
-    output = "out.csv" if work == "sample" else "out.tif"
+    output = "out.csv" if is_table else "out.tif"
     Path("c.yaml").write_text(
         f"sources: {{{sources}}}\nsteps: {{{STEPS[work]}}}\noutputs: {{out: {output}}}"
     )

@@ -68,7 +68,7 @@ def test_statistics_equal_exactextracts_for_any_tiles(seed, cells):
             assert np.isnan(mine.z_mean) and mine.z_area == 0
             continue
         values, weights = row["values"], row["coverage"].astype(float)
-        solid = values[weights > 1e-6 * min(weights.sum(), 1)]
+        solid = values[weights > 1e-8 * min(weights.sum(), 1)]
         ranks = np.quantile(values, [0.5, 0.9], weights=weights, method="inverted_cdf")
         areas = 1e-4 * np.array([weights.sum(), weights[values > -60].sum()])
         expected = [row["mean"], solid.min(), solid.max(), row["sum"], row["stdev"], *areas, *ranks]
@@ -335,6 +335,7 @@ def test_the_monitoring_catalog_agrees_with_noaas_grids(data):
     for name, variable in (("hotspot", "HOTSPOT"), ("dhw", "DHW"), ("alert_level", "BAA_7D_MAX")):
         noaa = rg.open_raster(path, variable=f"CRW_{variable}")[-1:]
         assert_allclose(rg.open_raster(f"out/{name}.tif"), noaa, atol=0.0051)
+    assert set(pd.read_csv("out/reefs_today.csv").date) == {"2025-02-08"}
     dhw = rg.open_raster(path, variable="CRW_DHW").compute()
     summer = dhw.sel(time=slice("2016-09", "2017-08"))
     assert_allclose(

@@ -1,6 +1,7 @@
 """Reductions over time that take in a block of steps at once.
 
 A fold goes from a (row, cell) state `before` to one `after`, and counts the values not NaN.
+The first state may have just RUN cells, which stand for all.
 """
 
 from typing import Any
@@ -11,12 +12,12 @@ from reefgrid_kernels.jit import Array, inline, kernel
 
 MAX, MIN, SUM, ABOVE = range(4)
 # So many cells go through all the steps while their state is in the first-level cache.
-_RUN = 1024
+RUN = 1024
 
 
 @inline
 def _carry(before: Array, after: Array, start: int) -> Array:
-    source, target = before[start : start + _RUN], after[start : start + _RUN]
+    source, target = before[start if before.size > RUN else 0 :], after[start : start + RUN]
     for cell in range(target.size):
         target[cell] = source[cell]
     return target
@@ -53,10 +54,10 @@ def fold_steps(
     count: Array,
 ) -> None:
     """One row: the extreme, the sum, or how many of the (step, cell) values are above `level`."""
-    for start in range(0, count.size, _RUN):
+    for start in range(0, count.size, RUN):
         results, counts = _carry(before[0], after[0], start), _carry(count_before, count, start)
         for step in range(len(values)):
-            _take_in(how, level, values[step][start : start + _RUN], results, counts)
+            _take_in(how, level, values[step][start : start + RUN], results, counts)
 
 
 @kernel
@@ -64,11 +65,11 @@ def fold_peak(
     values: Array, times: Array, before: Array, count_before: Array, after: Array, count: Array
 ) -> None:
     """Three rows: the highest value, the first time that it came, and the lowest value."""
-    for start in range(0, count.size, _RUN):
+    for start in range(0, count.size, RUN):
         highest, when = _carry(before[0], after[0], start), _carry(before[1], after[1], start)
         lowest, counts = _carry(before[2], after[2], start), _carry(count_before, count, start)
         for step in range(len(values)):
-            row, time = values[step][start : start + _RUN], np.float32(times[step])
+            row, time = values[step][start : start + RUN], np.float32(times[step])
             for cell in range(row.size):
                 when[cell] = time if row[cell] > highest[cell] else when[cell]
                 highest[cell] = _joined(MAX, highest[cell], row[cell])
@@ -82,23 +83,34 @@ def fold_moments(
     """Five rows, by Welford's updates: the means of time and value, then the summed products of
     their deviations: time by time, time by value, and value by value.
     """
-    for start in range(0, count.size, _RUN):
+    share, dt, dv = np.empty(RUN), np.empty(RUN), np.empty(RUN)
+    for start in range(0, count.size, RUN):
         mean_t, mean_v = _carry(before[0], after[0], start), _carry(before[1], after[1], start)
         tt, tv = _carry(before[2], after[2], start), _carry(before[3], after[3], start)
         vv, counts = _carry(before[4], after[4], start), _carry(count_before, count, start)
+        # One loop over all these arrays would not vectorise.
         for step in range(len(values)):
-            row, time = values[step][start : start + _RUN], times[step]
+            row, time = values[step][start : start + RUN], times[step]
             for cell in range(row.size):
-                present = not np.isnan(row[cell])
-                share = 1 / (counts[cell] + 1)
-                dt = time - mean_t[cell] if present else 0.0
-                dv = row[cell] - mean_v[cell] if present else 0.0
-                counts[cell] += present
-                mean_t[cell] += dt * share
-                mean_v[cell] += dv * share
-                tt[cell] += dt * dt * (1 - share)
-                tv[cell] += dt * dv * (1 - share)
-                vv[cell] += dv * dv * (1 - share)
+                counts[cell] += not np.isnan(row[cell])
+                share[cell] = 1 / max(counts[cell], 1)
+            for cell in range(row.size):
+                deviation = time - mean_t[cell]
+                dt[cell] = 0.0 if np.isnan(row[cell]) else deviation
+                mean_t[cell] += dt[cell] * share[cell]
+            for cell in range(row.size):
+                deviation = row[cell] - mean_v[cell]
+                dv[cell] = 0.0 if np.isnan(deviation) else deviation
+                mean_v[cell] += dv[cell] * share[cell]
+            _add_products(dt, dt, share, tt)
+            _add_products(dt, dv, share, tv)
+            _add_products(dv, dv, share, vv)
+
+
+@inline
+def _add_products(first: Array, second: Array, share: Array, total: Array) -> None:
+    for cell in range(total.size):
+        total[cell] += first[cell] * second[cell] * (1 - share[cell])
 
 
 @kernel
@@ -119,7 +131,7 @@ def roll(
     nothing is ever subtracted, and a result does not depend on where `values` starts.
     """
     window = len(values) - len(out) + 1
-    run = min(max(2**15 // window, 64), _RUN)
+    run = min(max(2**15 // window, 64), RUN)
     tails, tail_counts = np.full((window + 1, run), nothing), np.zeros((window + 1, run), np.int32)
     head, head_counts = np.empty(run), np.empty(run, np.int32)
     for start in range(0, values.shape[1], run):

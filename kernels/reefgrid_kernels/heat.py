@@ -56,6 +56,38 @@ def to_celsius(values: Array, kelvin_above: np.float32, out: Array) -> bool:
 
 
 @kernel
+def sum_celsius(
+    values: Array,
+    kelvin_above: np.float32,
+    before: Array,
+    count_before: Array,
+    after: Array,
+    count: Array,
+) -> bool:
+    """`to_celsius` and a fold that sums, in one pass over the (step, cell) values.
+
+    A short `before` is the first state, and is zero.
+    """
+    implausible, is_first = False, count_before.size < count.size
+    for start in range(0, count.size, 1024):
+        sums, counts = after[0][start : start + 1024], count[start : start + 1024]
+        if is_first:
+            sums[:], counts[:] = 0, 0
+        else:
+            earlier, seen = before[0][start:], count_before[start:]
+            for cell in range(sums.size):
+                sums[cell], counts[cell] = earlier[cell], seen[cell]
+        for step in range(len(values)):
+            row = values[step][start : start + 1024]
+            for cell in range(row.size):
+                celsius = _celsius(row[cell], kelvin_above)
+                implausible |= _implausible(celsius)
+                counts[cell] += not np.isnan(celsius)
+                sums[cell] += _ZERO if np.isnan(celsius) else celsius
+    return not implausible
+
+
+@kernel
 def subtract_baseline(celsius: Array, baseline: Array) -> None:
     """Turn (step, cell) temperatures into their excess over a baseline, in place.
 

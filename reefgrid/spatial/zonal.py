@@ -103,6 +103,9 @@ def zonal(
     else:
         kept = [x for x in table if x in labels or x == table.active_geometry_name]
         result = table[kept].assign(**{name: values[0] for name, values in columns.items()})
+        dates = {layer.meaning.date for layer in layers.values()} - {None}
+        if len(dates) == 1:  # Such as the latest, which the table would not otherwise show.
+            result["raster_date" if "date" in result else "date"] = dates.pop()
     return place_tables.with_files(result, table, layers.values())
 
 

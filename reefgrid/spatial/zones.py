@@ -15,7 +15,7 @@ from reefgrid_kernels import zones as kernels
 from reefgrid_kernels.jit import Array
 
 # A share of a cell, or of a smaller polygon, that is only rounding error.
-_SLIVER = 1e-6
+_SLIVER = 1e-8
 
 
 class Cover(NamedTuple):

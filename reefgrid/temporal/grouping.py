@@ -185,16 +185,8 @@ class Reduced(Layer):
             state: Ref | None = None
             for block in [members] if reduction.needs_all else plan.blocks(source, window, members):
                 if block.size:
-                    task = Task(
-                        _fold,
-                        reduction,
-                        state,
-                        series.take(block),
-                        self._days[block],
-                        nbytes=state_bytes,
-                    )
-                    task.scratch = state_bytes * (state is None)
-                    state = task.ref
+                    given = reduction, state, series.take(block), self._days[block]
+                    state = Task(_fold, *given, nbytes=state_bytes).ref
             task = Task(finish, state, int(self._needed[step]))
             yield plan.computes(self, window, np.array([step]), task, copies=8)
 

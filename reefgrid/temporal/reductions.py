@@ -37,8 +37,8 @@ class Reduction:
 
     def fold(self, state: State | None, values: Array, days: Array) -> State:
         start, cells = self.start, values.shape[1]
-        before = state or (np.repeat(start[:, None], cells, 1), np.zeros(cells, np.int32))
-        after = allocate(before[0].shape, start.dtype), allocate((cells,), np.int32)
+        before = state or (np.repeat(start[:, None], folds.RUN, 1), np.zeros(folds.RUN, np.int32))
+        after = allocate((start.size, cells), start.dtype), allocate((cells,), np.int32)
         self.advance(values, days, *before, *after)
         return after
 
@@ -106,11 +106,12 @@ class Moments(Reduction):
 
     @property
     def start(self) -> Array:
-        return np.zeros(5)
+        # A climatology holds twelve of these at once, and each takes in only some dozens of values.
+        return np.zeros(5, np.float32 if self.result == "line at year" else np.float64)
 
     def advance(self, values: Array, days: Array, *states: Array) -> None:
         months = days.astype("M8[D]").astype("M8[M]").astype(int) - (self.first_month - 1)
-        folds.fold_moments(values, 1970.0 + months // 12, *states)
+        folds.fold_moments(values, np.floor(months / 12), *states)
 
     def finish(self, rows: Array, count: Array) -> Array:
         mean_year, mean, tt, tv, vv = rows
@@ -123,7 +124,7 @@ class Moments(Reduction):
             case "slope per decade":
                 result = 10 * tv / tt
             case "line at year":
-                result = mean + (self.year - mean_year) * tv / tt
+                result = mean + (self.year - 1970 - mean_year) * tv / tt
         return np.asarray(result)
 
 

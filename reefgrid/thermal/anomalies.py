@@ -16,7 +16,7 @@ from reefgrid.temporal.grouping import Groups, Reduced
 from reefgrid.temporal.reductions import Running
 from reefgrid.thermal.baselines import between_fifteenths, not_covered, span_of, twelve_months
 from reefgrid.thermal.excess import DEGREE_WEEKS, baseline_on, excess, on_cells_of, summed_excess
-from reefgrid.thermal.temperature import in_celsius
+from reefgrid.thermal.temperature import in_celsius, mean_celsius
 from reefgrid.tiling.layer import Layer, require_dates, require_times
 from reefgrid.tiling.mapped import take_steps
 from reefgrid.tiling.operation import Raster, as_layer, is_raster, operation
@@ -89,7 +89,7 @@ def cortad(
     times = require_dates(sst, "sst")
     if not (times.is_daily or times.is_weekly):
         raise InputError(f"'{sst}' has {times}, but `sst` must be daily or weekly.", "sst")
-    weekly = _weekly(in_celsius(every_step(sst, max_gap, "sst"), "sst"), min_coverage)
+    weekly = _weekly(every_step(sst, max_gap, "sst"), min_coverage)
     usual = _weekly_climatology(sst, weekly, years, min_coverage)
     kind, _, summary = index.partition("_")
     if kind == "tsa":
@@ -108,11 +108,12 @@ def cortad(
     return anomalies
 
 
-def _weekly(celsius: Layer, min_coverage: float) -> Layer:
-    if require_dates(celsius, "sst").is_weekly:
-        return celsius
-    weeks = Groups.by_period(celsius, "week").without_partial_ends(min_coverage)
-    return Reduced(weeks, Running("mean"), celsius.meaning, min_coverage)
+def _weekly(sst: Layer, min_coverage: float) -> Layer:
+    if require_dates(sst, "sst").is_weekly:
+        return in_celsius(sst, "sst")
+    return mean_celsius(
+        Groups.by_period(sst, "week").without_partial_ends(min_coverage), min_coverage
+    )
 
 
 def _middles(weeks: TimeAxis) -> Array:

@@ -28,7 +28,7 @@ from reefgrid.io.stages import kept
 from reefgrid.temporal.gaps import Blended, every_step
 from reefgrid.temporal.grouping import Groups, Reduced, first_month
 from reefgrid.temporal.reductions import Moments, Reduction, Running
-from reefgrid.thermal.temperature import in_celsius
+from reefgrid.thermal.temperature import in_celsius, mean_celsius
 from reefgrid.tiling.layer import Layer, require_dates, require_times
 from reefgrid.tiling.mapped import take_steps
 from reefgrid.tiling.operation import Raster, as_layer, operation
@@ -209,10 +209,10 @@ def _monthly_means(sst: Layer, years: Sequence[int], max_gap: int, min_coverage:
     # Gaps in other years do not matter, and should not be named in the log.
     margin = (max(max_gap, 0) + 7) * DAY
     near = np.flatnonzero((times.ends > first - margin) & (times.starts < stop + margin))
-    celsius = in_celsius(every_step(take_steps(sst, near, times.take(near)), max_gap, "sst"), "sst")
-    months = Groups.by_period(celsius, "month", span=(first, stop))
+    filled = every_step(take_steps(sst, near, times.take(near)), max_gap, "sst")
+    months = Groups.by_period(filled, "month", span=(first, stop))
     short, listing = months.shortfalls(min_coverage)
-    means = Reduced(months, Running("mean"), celsius.meaning, min_coverage)
+    means = mean_celsius(months, min_coverage)
     if Groups.by_period(means, "month").by_month_of_year().shortfalls(min_coverage)[0].any():
         raise not_covered(sst, years, listing)
     if short.any():

@@ -8,15 +8,14 @@ from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import CELSIUS
 from reefgrid.grid.window import Window
 from reefgrid.temporal.gaps import every_day, every_step
-from reefgrid.temporal.grouping import Groups, Reduced
-from reefgrid.temporal.reductions import Running
+from reefgrid.temporal.grouping import Groups
 from reefgrid.temporal.windows import rolled
 from reefgrid.thermal.excess import DEGREE_WEEKS, baseline_on, excess, static_on, summed_excess
-from reefgrid.thermal.temperature import Thermometer, in_celsius
+from reefgrid.thermal.temperature import Thermometer, mean_celsius
 from reefgrid.thermal.window_sum import WindowSum
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
-from reefgrid.tiling.layer import Layer, require_dates
+from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped, take_steps
 from reefgrid.tiling.operation import Raster, as_layer, operation
 from reefgrid_kernels import heat
@@ -123,11 +122,9 @@ def dhm(
         The window's length. Studies differ, so there is no default; 3 is nearest to DHW's 84 days.
     """
     sst = as_layer(sst, "sst")
-    monthly = in_celsius(every_step(sst, max_gap, "sst"), "sst")
-    if require_dates(sst, "sst").period != "month":
-        groups = Groups.by_period(monthly, "month").without_partial_ends(min_coverage=1)
-        monthly = Reduced(groups, Running("mean"), monthly.meaning, min_coverage=1)
-    hotspots = excess(monthly, baseline_on(sst, baseline), sst.meaning)
+    months_of_sst = Groups.by_period(every_step(sst, max_gap, "sst"), "month")
+    monthly = mean_celsius(months_of_sst.without_partial_ends(min_coverage=1), min_coverage=1)
+    hotspots = excess(monthly, baseline_on(sst, baseline), HOTSPOT)
     meaning = Meaning("dhm", "degC month", "Degree heating months")
     return summed_excess(hotspots, threshold, months, meaning, argument="months")
 

@@ -1,12 +1,14 @@
 """Reading a layer as sea temperature, and refusing one whose values contradict its label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.units import CELSIUS, KELVIN, temperature_scale
 from reefgrid.grid.window import Window
+from reefgrid.temporal.grouping import Groups, Reduced
+from reefgrid.temporal.reductions import Running
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
@@ -20,7 +22,8 @@ _KELVIN_ABOVE = {KELVIN: -np.inf, CELSIUS: np.inf, None: 150}
 
 @dataclass(frozen=True)
 class Thermometer:
-    name: str
+    # Only for messages, so it does not count in what identifies a result.
+    name: str = field(repr=False)
     scale: str | None
 
     @classmethod
@@ -62,3 +65,18 @@ class Thermometer:
 def in_celsius(layer: Layer, argument: str) -> Layer:
     thermometer, meaning = Thermometer.of(layer, argument), replace(layer.meaning, units=CELSIUS)
     return Mapped(thermometer.celsius, [layer], meaning, identity=("°C", thermometer.scale))
+
+
+@dataclass(frozen=True)
+class _MeanCelsius(Running):
+    thermometer: Thermometer = field(kw_only=True)
+
+    def advance(self, values: Array, days: Array, *states: Array) -> None:
+        if not heat.sum_celsius(values, self.thermometer.kelvin_above, *states):
+            self.thermometer.celsius(Window(0, 0, 0, 0), values)  # Raises, naming the value.
+
+
+def mean_celsius(groups: Groups, min_coverage: float) -> Layer:
+    """Each value is checked, since one stray fill value could leave a mean plausible."""
+    reduction = _MeanCelsius("mean", thermometer=Thermometer.of(groups.source, "sst"))
+    return Reduced(groups, reduction, replace(groups.source.meaning, units=CELSIUS), min_coverage)
