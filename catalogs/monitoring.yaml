@@ -34,7 +34,8 @@ steps:
   # Whole seasons only: a part of one may not hold its peak.
   peak_dhw: {op: aggregate, raster: dhw, how: max, by: year, year_start: "${season_start}"}
 
-  # This table also has the season so far. Its `coverage` column says how much that is.
+  # This table also has the season so far, and the tail of the record's first. Their `coverage` is
+  # below 1, and their peaks and first days are only those of the part that is covered.
   seasons:
     op: reef_seasons
     reefs: reefs

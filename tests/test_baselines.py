@@ -270,6 +270,12 @@ def test_compare_equals_numpy_for_any_tiles():
     assert_allclose(found.iloc[0], expected, atol=2e-5)
 
 
+def test_compare_is_not_misled_by_a_kelvin_label(sst):
+    kelvin = (sst + 273.15).assign_attrs(units="K")
+    for make in (lambda x: rg.aggregate(x, how="std"), rg.trend, lambda x: x - x.mean()):
+        assert rg.compare(make(kelvin), make(sst)).rmse.item() < 1e-4
+
+
 def test_compare_needs_one_grid_and_one_unit():
     fine, coarse = (
         degrees(np.arange(16.0).reshape(4, 4), units="m"),

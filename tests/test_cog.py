@@ -158,11 +158,11 @@ def test_empty_tiles_cost_no_kernel_and_no_compression():
     values = np.full((2048, 2048), np.nan, "float32")
     values[100:120, 100:120] = seabed((20, 20))
     compress = mock.patch.object(encoding.isal_zlib, "compress", wraps=encoding.isal_zlib.compress)
-    from reefgrid_kernels import terrain
+    from reefgrid_kernels import rings
 
     with (
         compress as compressed,
-        mock.patch.object(terrain, "ruggedness_index", wraps=terrain.ruggedness_index) as kernel,
+        mock.patch.object(rings, "riley", wraps=rings.riley) as kernel,
     ):
         rg.write({"tri.tif": rg.tri(raster(values))})
     assert (kernel.call_count, compressed.call_count) == (1, 3)

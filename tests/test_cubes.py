@@ -84,8 +84,11 @@ def test_a_store_is_replaced_whole_and_no_other_folder_is():
     assert [path.name for path in Path().iterdir()] == ["x.zarr"]
     with pytest.raises(rg.InputError, match="is one of the inputs"):
         rg.write({"x.zarr": rg.hotspot(rg.open_raster("x.zarr"), 29)})
-    Path("notes.zarr").mkdir()
-    with pytest.raises(rg.InputError, match="is a folder"):
+    for chunks in ({}, None):
+        with pytest.raises(rg.InputError, match="is one of the inputs"):
+            rg.write({"x.zarr": rg.hotspot(xr.open_zarr("x.zarr", chunks=chunks).b, 29)})
+    xr.Dataset({"counts": ("site", [1, 2])}).to_zarr("notes.zarr", zarr_format=2)
+    with pytest.raises(rg.InputError, match="not a Zarr store that reefgrid wrote"):
         rg.write({"notes.zarr": degrees(sea(2, (4, 5)))})
 
 

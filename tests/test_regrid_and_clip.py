@@ -65,11 +65,10 @@ def test_nodata_never_leaks_and_is_filled_only_on_request():
     assert (rg.regrid(source, like=source, max_distance=100) == 29).all()
 
 
-def test_angles_are_not_blended():
+def test_angles_are_blended_as_directions():
     bearings, like = raster([[359.0, 1]] * 2, kind="angle"), raster(np.zeros((5, 5)), dx=4)
-    assert set(np.unique(rg.regrid(bearings, like=like))) == {1, 359}
-    with pytest.raises(rg.InputError, match="Use nearest"):
-        rg.regrid(bearings, like=like, method="bilinear")
+    assert_allclose(rg.regrid(bearings, like=like)[0], [359, 359.2, 0, 0.8, 1], atol=1e-4)
+    assert set(np.unique(rg.regrid(bearings, like=like, method="nearest"))) == {1, 359}
 
 
 @pytest.mark.parametrize("west", [0, -180])

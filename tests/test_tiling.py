@@ -167,3 +167,17 @@ def test_a_lazy_array_is_not_loaded_by_declaring_an_operation():
         slope = rg.slope(lazy)
     assert not read.called
     assert_array_equal(slope, rg.slope(rg.open_raster("z.tif")))
+
+
+def test_a_tile_of_very_many_tasks_frees_each_result(monkeypatch):
+    from reefgrid.tiling import pool
+
+    monkeypatch.setattr(pool, "_PLANNED_AHEAD", 20)
+    days = rg.hotspot(degrees(np.full((400, 100, 100), 30, "float32")), 29)
+    rg.write({"warm.tif": rg.aggregate(days[:2], how="max")})
+    tracemalloc.start()
+    with tiles_of(10_000, steps=1):
+        rg.write({"peak.tif": rg.aggregate(days, how="max")})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < days.nbytes / 2

@@ -149,7 +149,7 @@ def test_a_southern_summer_is_one_event():
     when = {x: rg.aggregate(dhw, how=x, by="year", year_start=7) for x in ("peak_date", "peak_day")}
     surveys = rg.sample(points([145.01] * 2, [-14.01] * 2, date=["2016-05-01", "2017-05-01"]), when)
     assert surveys.peak_date[0] == pd.Timestamp("2016-02-08")
-    assert surveys.peak_day[0] == 39
+    assert surveys.peak_day[0] == 184 + 39
     assert surveys[["peak_date", "peak_day"]].iloc[1].isna().all()
 
 
@@ -236,15 +236,22 @@ def test_sample_with_a_lag_or_a_window():
         (lambda x: rg.aggregate(x, how="max", months=[0, 1]), "from 1 to 12"),
         (lambda x: rg.aggregate(x, how="max", months=7), "none in those `months`"),
         (lambda x: rg.aggregate(x, how="max", year_start=7), "needs `by`"),
+        (lambda x: rg.aggregate(x.assign_attrs(units="K"), how="count_above", level=30), "303.15"),
+        (lambda x: rg.aggregate(x.drop_isel(time=range(9, 30)), how="max"), "79 of 100 days"),
         (lambda x: rg.rolling(x, how="max", window=0), "from 1 to 3660"),
         (lambda x: rg.rolling(x, how="max", window=200), "199 before it"),
         (lambda x: rg.rolling(x[::3], how="max", window=2), "3 days apart"),
         (lambda x: rg.select(x, time="2020", sst=x), "only to `time: warmest_month`"),
         (lambda x: rg.select(x, time="warmest_month"), "covers no whole period"),
-        (lambda x: rg.sample(points([145], [-14]), {"v": x[0]}, lag=1), "none of `rasters` is one"),
+        (lambda x: rg.sample(points([145], [-14]), {"v": x[0]}, lag=1), "all have one period"),
         (lambda x: rg.sample(points([145], [-14]), {"v": x}, how="max"), "need `window`"),
     ],
 )
 def test_bad_options_are_refused(call, message):
     with pytest.raises(rg.InputError, match=message):
         call(series(np.arange(100.0)))
+
+
+def test_a_week_belongs_to_the_year_of_its_thursday():
+    weekly = rg.aggregate(series(np.ones(1000), "2019-12-25"), how="max", by="week")
+    assert rg.aggregate(weekly, how="sum", by="year")[:, 0, 0].to_numpy().tolist() == [53, 52]

@@ -128,6 +128,28 @@ def test_a_reef_across_180_may_be_drawn_in_any_way():
         assert_allclose(rg.zonal(reefs, {"v": grid}).v_mean, 2.5, rtol=1e-4)
 
 
+def test_a_side_that_could_run_either_way_round_is_refused():
+    world = degrees(np.ones((160, 360)), west=0, north=80, dx=1)
+    for west, east in ((140, -150), (-179.975, 179.975)):
+        with pytest.raises(rg.InputError, match="either way round"):
+            rg.zonal(table([shapely.box(west, -23, east, 23)]), {"v": world})
+    found = rg.zonal(
+        table([shapely.box(140, -23, 212, 23), shapely.box(-180, -23, 180, 23)]),
+        {"v": world},
+        how="sum",
+    )
+    assert found.v_sum.tolist() == [72 * 46, 360 * 46]
+
+
+def test_parts_that_overlap_count_once():
+    twice = shapely.MultiPolygon(
+        [shapely.box(145, -14.01, 145.015, -14), shapely.box(145.005, -14.01, 145.02, -14)]
+    )
+    assert_allclose(
+        rg.zonal(table([twice]), {"v": degrees([[1.0, 3], [0, 0]])}, how="sum").v_sum, 4
+    )
+
+
 def test_odd_shapes_keep_their_rows(caplog):
     bow_tie = shapely.Polygon([(145, -14), (145.02, -14.01), (145.02, -14), (145, -14.01)])
     half_off = shapely.force_3d(shapely.box(144.99, -14.01, 145.01, -14))
@@ -217,6 +239,7 @@ def test_site_series_equals_sampling_each_date():
         sites.merge(sst.time.to_dataframe("date")[["date"]], how="cross"),
         {"sst": sst, "usual": sst[0]},
     )
+    assert rg.site_series(sites[:0], {"sst": sst}).empty
     assert list(found) == ["name", "date", "sst", "usual", "sst_distance_m", "usual_distance_m"]
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected[list(found)]), check_dtype=False)
 

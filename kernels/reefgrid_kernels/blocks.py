@@ -46,6 +46,44 @@ def predict_floats(bits: Array, box: Box, nodata_bits: np.uint32, out: Array) ->
 
 
 @kernel
+def predict_integers(values: Array, box: Box, nodata: float, out: Array) -> None:
+    """TIFF predictor 2: each row rounded and differenced. NaN and the padding become `nodata`."""
+    top, bottom, left, right = box
+    cells, missing = np.zeros(out.shape[1] + 1, np.int32), np.int32(nodata)
+    whole = cells[1:]
+    for y in range(len(out)):
+        filled = right - left if top + y < bottom else 0
+        source, target = values[min(top + y, bottom - 1)][left:right], out[y]
+        for x in range(filled):
+            whole[x] = missing if np.isnan(source[x]) else np.int32(np.rint(source[x]))
+        whole[filled:] = missing
+        for x in range(target.size):
+            target[x] = whole[x] - cells[x]
+
+
+@kernel
+def to_whole(
+    values: Array,
+    scale: float,
+    limits: tuple[float, float],
+    nodata: float,
+    rounds: bool,
+    out: Array,
+) -> bool:
+    """Divide by `scale` and round. Return whether all are then within the limits, are not
+    `nodata`, and unless it `rounds` are unchanged.
+    """
+    unfit = False
+    for cell in range(values.size):
+        value = values[cell]
+        whole = np.float32(np.rint(value / scale))
+        unfit |= (whole < limits[0]) | (whole > limits[1]) | (whole == nodata)
+        unfit |= (not rounds) & (abs(whole - value) > 0)
+        out[cell] = whole
+    return not unfit
+
+
+@kernel
 def summarise(values: Array, box: Box) -> tuple[float, float, float, float, float]:
     """The count, minimum, maximum, mean and summed squared deviation of the values not NaN."""
     top, bottom, left, right = box

@@ -37,6 +37,30 @@ def _bilinear(
     return total / weights
 
 
+@inline
+def _keys(share: float) -> tuple[float, float, float, float]:
+    """Keys's cubic convolution with a = -1/2, as GDAL's: exact on quadratics."""
+    rest = 1 - share
+    return (
+        -0.5 * share * rest * rest,
+        1 + share * share * (1.5 * share - 2.5),
+        1 + rest * rest * (1.5 * rest - 2.5),
+        -0.5 * rest * share * share,
+    )
+
+
+@kernel
+def _cubic(values: Array, step: int, row: float, column: float, corner: tuple[int, int]) -> float:
+    """Bilinear instead, if any of the sixteen cells is missing."""
+    top, left = np.floor(row - 0.5), np.floor(column - 0.5)
+    down, across, total = _keys(row - 0.5 - top), _keys(column - 0.5 - left), 0.0
+    y, x = int(top) - 1 - corner[0], int(left) - 1 - corner[1]
+    for i in range(4):
+        for j in range(4):
+            total += down[i] * across[j] * _value(values, step, y + i, x + j)
+    return _bilinear(values, step, row, column, corner) if np.isnan(total) else total
+
+
 @kernel
 def interpolate(
     values: Array,
@@ -44,7 +68,7 @@ def interpolate(
     steps: Array,
     rows: Array,
     columns: Array,
-    bilinear: bool,
+    degree: int,
     dx: Array,
     dy: Array,
     reach: float,
@@ -53,6 +77,7 @@ def interpolate(
 ) -> None:
     """Read each place at its step. `corners`, `steps` and `distances` may have one for all.
 
+    `degree` is 0 for the nearest cell, 1 for bilinear and 3 for cubic.
     A place on a nodata cell has a value only if some cell's centre within `reach` has one, and
     `distances` says how far that is. `dx` and `dy` are the cell sizes of the whole grid's rows.
     """
@@ -78,8 +103,11 @@ def interpolate(
                                 value, distance = values[step, i, j], away
             if np.isnan(value):
                 distance = np.nan
-            elif bilinear:
-                smooth = _bilinear(values, step, row, column, corner)
+            elif degree:
+                if degree == 3:
+                    smooth = _cubic(values, step, row, column, corner)
+                else:
+                    smooth = _bilinear(values, step, row, column, corner)
                 value = value if np.isnan(smooth) else smooth
         out[place] = value
         distances[min(place, distances.size - 1)] = distance

@@ -1,12 +1,14 @@
 """What a raster's values stand for."""
 
+import contextlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-Kind = Literal["continuous", "angle", "classes", "mask", "date"]
+Kind = Literal["continuous", "angle", "classes", "mask", "date", "shade"]
 
 DAYS_SINCE_1970 = "days since 1970-01-01"
 # For `positive`: it was stated, but the values have been changed since.
@@ -25,6 +27,8 @@ class Meaning:
     positive: str | None = None
     # The date or period that a static raster was selected from.
     date: str | None = None
+    # The codes of classes, each with its name.
+    labels: tuple[tuple[int, str], ...] = ()
 
     @property
     def is_categorical(self) -> bool:
@@ -47,10 +51,17 @@ class Meaning:
         positive = (text("positive") or "").lower() or None
         if positive is None and (text("standard_name") or "").startswith("sea_floor_depth"):
             positive = "down"
-        return cls(str(name), text("units"), text("long_name"), kind, positive, text("date"))
+        labels: Any = ()
+        with contextlib.suppress(ValueError, AttributeError):
+            labels = tuple((int(k), str(x)) for k, x in json.loads(text("labels") or "{}").items())
+        return cls(
+            str(name), text("units"), text("long_name"), kind, positive, text("date"), labels
+        )
 
     @property
     def attrs(self) -> dict[str, str]:
         attrs = {"units": self.units, "long_name": self.long_name, "positive": self.positive}
         attrs |= {"kind": None if self.kind == "continuous" else self.kind, "date": self.date}
+        if self.labels and self.kind == "classes":
+            attrs["labels"] = json.dumps(dict(self.labels))
         return {key: value for key, value in attrs.items() if value is not None}

@@ -34,20 +34,25 @@ def _measure(grid: Grid, rows: Array, column: float) -> tuple[Array, Array]:
 @functools.lru_cache(maxsize=32)
 def cell_metres(grid: Grid) -> tuple[Array, Array]:
     """The width and height in metres of the cells in each row, along the middle column."""
-    rows = np.arange(grid.height) + 0.5
-    if not grid.is_geographic:
+    if _keeps_nominal_size(grid):
         unit = grid.crs.axis_info[0].unit_conversion_factor
-        nominal = np.full(grid.height, grid.dx * unit), np.full(grid.height, grid.dy * unit)
-        if grid.crs.geodetic_crs is None:  # A local survey grid.
-            return nominal
-        projection = grid.crs.to_2d().coordinate_operation
-        method = projection.method_name if projection else ""
-        is_mercator = method.startswith(("Mercator", "Popular Visualisation"))
-        probes = _measure(grid, rows[[0, grid.height // 2, -1]], grid.width / 2)
-        distortion = np.abs(np.array(probes) / np.array(nominal)[:, :1] - 1).max()
-        if not (is_mercator or distortion > TOLERATED_DISTORTION):
-            return nominal
-    return _measure(grid, rows, grid.width / 2)
+        return np.full(grid.height, grid.dx * unit), np.full(grid.height, grid.dy * unit)
+    return _measure(grid, np.arange(grid.height) + 0.5, grid.width / 2)
+
+
+def _keeps_nominal_size(grid: Grid) -> bool:
+    if grid.is_geographic or grid.crs.geodetic_crs is None:  # The latter is a local survey grid.
+        return not grid.is_geographic
+    projection = grid.crs.to_2d().coordinate_operation
+    if projection and projection.method_name.startswith(("Mercator", "Popular Visualisation")):
+        return False
+    probes = _measure(grid, np.array([0, grid.height // 2, grid.height - 1]) + 0.5, grid.width / 2)
+    nominal = np.array([[grid.dx], [grid.dy]]) * grid.crs.axis_info[0].unit_conversion_factor
+    return not np.abs(np.array(probes) / nominal - 1).max() > TOLERATED_DISTORTION
+
+
+def is_true_to_scale(grid: Grid) -> bool:
+    return _keeps_nominal_size(grid) and east_west_distortion(grid) <= TOLERATED_DISTORTION
 
 
 def row_metres(grid: Grid, top: int, bottom: int) -> tuple[Array, Array]:

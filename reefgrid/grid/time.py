@@ -108,6 +108,11 @@ class TimeAxis:
         return self.period == "week" or (self.period == "day" and by_spacing)
 
     @property
+    def to_middle(self) -> np.timedelta64:
+        """From a step's start to the day by which it is grouped: for a week, its Thursday."""
+        return 3 * DAY if self.period == "week" else 0 * DAY
+
+    @property
     def is_regular(self) -> bool:
         return self.period != "day" or self.is_daily or self.is_weekly
 

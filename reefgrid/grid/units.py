@@ -5,6 +5,8 @@ import re
 from reefgrid.errors import InputError
 
 CELSIUS, KELVIN = "degC", "K"
+# No sea is near this on either scale, so unlabelled values say for themselves which they are on.
+UNLABELLED_KELVIN_ABOVE = 150.0
 
 _TEMPERATURES = {"c": CELSIUS, "celsius": CELSIUS, "centigrade": CELSIUS, "k": KELVIN}
 _TEMPERATURES |= {"celcius": CELSIUS, "℃": CELSIUS, "kelvin": KELVIN, "kelvins": KELVIN}

@@ -42,7 +42,8 @@ class ChunkEncoding(Encoding):
         return min(self.side, self.height), min(self.side, self.width)
 
     def filtered(self, values: Array, box: Window) -> Array:
-        cells = self.padded(values, box, self.chunk_shape)
+        cells, held = np.full(self.chunk_shape, self.nodata, self.dtype), values[box.slices]
+        np.copyto(cells[box.within(box).slices], held, "unsafe", where=~np.isnan(held))
         if self.name.lower().endswith(".zarr"):  # Many GIS programs' GDAL cannot unshuffle Zarr.
             return cells
         planes = np.empty((cells.itemsize, cells.size), np.uint8)

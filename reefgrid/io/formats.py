@@ -9,5 +9,4 @@ TABLES = DELIMITED + WORKBOOKS + PARQUET + VECTORS
 TILES = (".tif", ".tiff", ".asc", ".bag", ".nc", ".nc4", ".grd", ".img", ".bil", ".flt")
 # What GIS programs keep beside a raster.
 SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf", ".tfw", ".prj", ".qml", ".xml")
-# A folder with one of these is a Zarr store.
 ZARR_MARKERS = ("zarr.json", ".zgroup")

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from reefgrid.errors import InputError, OutputError, ReefgridError
-from reefgrid.io.formats import ZARR_MARKERS
 from reefgrid.locations import Location, Url
 
 # What GIS programs keep beside a file, and would go on applying to its replacement.
@@ -190,23 +189,26 @@ def _upload(draft: Path, url: Url, stale: tuple[str, ...]) -> None:
 
 
 def _upload_store(system: Any, draft: Path, key: str) -> None:
-    """A Zarr store's metadata goes first and comes last, so a partial one never opens."""
+    """The arrays' metadata is deleted first and sent last, so that no partial array ever opens."""
     earlier = system.find(key)
-    if earlier and not any(
-        name.rpartition("/")[2] in ZARR_MARKERS or re.search(r"/[\d.]+$", name) for name in earlier
-    ):
-        raise OutputError(f"{key} holds files that are not a Zarr store's. Choose another name.")
+    marker = f"{key}/.zattrs"
+    if earlier and not (system.exists(marker) and is_own_store(system.cat_file(marker))):
+        raise OutputError(f"{key} is not a Zarr store that reefgrid wrote. Choose another name.")
     names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
-    for stale in _metadata_and_chunks(earlier):
-        if stale:
-            system.rm(stale)
-    for batch in reversed(_metadata_and_chunks(names)):
+    system.makedirs(key, exist_ok=True)
+    system.put_file(str(draft / ".zattrs"), marker)
+    for stale in filter(None, _metadata_and_chunks(earlier, but=marker)):
+        system.rm(stale)
+    for batch in filter(None, reversed(_metadata_and_chunks(names, but=".zattrs"))):
         for folder in {f"{key}/{name}".rpartition("/")[0] for name in batch}:
             system.makedirs(folder, exist_ok=True)
-        if batch:
-            system.put([str(draft / name) for name in batch], [f"{key}/{name}" for name in batch])
+        system.put([str(draft / name) for name in batch], [f"{key}/{name}" for name in batch])
 
 
-def _metadata_and_chunks(names: list[str]) -> tuple[list[str], list[str]]:
-    metadata = {x for x in names if x.rpartition("/")[2].startswith((".z", "zarr.json"))}
-    return sorted(metadata), [name for name in names if name not in metadata]
+def _metadata_and_chunks(names: list[str], but: str) -> tuple[list[str], list[str]]:
+    metadata = {name for name in names if name.rpartition("/")[2].startswith(".z")}
+    return sorted(metadata - {but}), [name for name in names if name not in metadata]
+
+
+def is_own_store(attributes: bytes) -> bool:
+    return re.search(rb'"software":\s*"reefgrid ', attributes) is not None

@@ -67,7 +67,9 @@ class Destination:
 
     def encoding(self, layer: Layer) -> Encoding:
         kind = layer.meaning.kind
-        dtype = self.dtype or {"mask": "uint8", "classes": "int16"}.get(kind, "float32")
+        dtype = self.dtype or {"mask": "uint8", "shade": "uint8", "classes": "int16"}.get(
+            kind, "float32"
+        )
         nodata, scale = self.nodata, 1.0 if self.scale is None else self.scale
         if not 0 < scale < math.inf or (dtype == "float32" and scale != 1):
             raise InputError("`scale` must be above zero, and needs an integer `dtype`.", "scale")
@@ -75,11 +77,14 @@ class Destination:
             nodata = math.nan if nodata is None else float(np.float32(nodata))
         else:
             limits = np.iinfo(dtype)
-            nodata = (limits.min or limits.max) if nodata is None else nodata
+            spare = 0 if kind == "shade" else limits.min or limits.max
+            nodata = spare if nodata is None else nodata
             if not (limits.min <= nodata <= limits.max and nodata % 1 == 0):
                 raise InputError(f"{dtype} cannot hold a `nodata` of {nodata:g}.", "nodata")
         overviews = "nearest" if kind == "angle" else "average"
-        if layer.meaning.is_categorical or (dtype == "uint8" and scale == 1 and kind != "angle"):
+        if layer.meaning.is_categorical or (
+            dtype == "uint8" and scale == 1 and kind == "continuous"
+        ):
             overviews = "mode"
         grid = layer.grid.require_regular(layer)
         if not self.is_cube:

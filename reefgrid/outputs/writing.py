@@ -8,8 +8,13 @@ from typing import Any
 
 from reefgrid.errors import InputError, OutputError
 from reefgrid.io.cache import is_remembering
-from reefgrid.io.formats import ZARR_MARKERS
-from reefgrid.io.publishing import clear_litter, drafting, nearest_existing, working_folder
+from reefgrid.io.publishing import (
+    clear_litter,
+    drafting,
+    is_own_store,
+    nearest_existing,
+    working_folder,
+)
 from reefgrid.locations import Location
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import Destination, destination
@@ -98,9 +103,14 @@ class PathGuard:
         return status.st_dev, status.st_ino
 
     def _folder_problem(self, path: Path) -> str | None:
-        """Only a Zarr store is replaced, and with it goes all that it holds."""
-        if path.suffix.lower() != ".zarr" or not any((path / x).exists() for x in ZARR_MARKERS):
-            return "is a folder"
+        """Only a Zarr store that reefgrid wrote is replaced, since all that it holds goes."""
+        attributes = path / ".zattrs"
+        if not (
+            path.suffix.lower() == ".zarr"
+            and attributes.is_file()
+            and is_own_store(attributes.read_bytes())
+        ):
+            return "is a folder, and not a Zarr store that reefgrid wrote"
         holds_source = any(path.resolve() in Path(x).resolve().parents for x in self._source_paths)
         return "holds one of the inputs" if holds_source else None
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,8 +26,6 @@ Box = tuple[float, float, float, float]
 
 # An edge this close to a cell's edge, in cells, is on it.
 _ON_THE_EDGE = 1e-3
-# rasterio changes the process's warning filters while it rasterises.
-_RASTERISING = threading.Lock()
 # A box that leaves out fewer degrees of longitude than this has its west and east swapped.
 _NARROWEST_EXCLUSION = 60
 
@@ -111,7 +108,7 @@ def cut_to(layer: Layer, region: Any) -> Layer:
         shrunk = shapely.buffer(shapes, -_ON_THE_EDGE, join_style="mitre")
         shapes = np.where(shapely.area(shrunk) > shapely.area(shapes) / 2, shrunk, shapes)
         layer = Mapped(
-            functools.partial(_mask, shapes),
+            functools.partial(_mask, shapes, shapely.bounds(shapes)),
             [layer],
             layer.meaning,
             identity=digest([x.wkb for x in shapes]),
@@ -153,16 +150,8 @@ def _box_window(grid: Grid, box: Box) -> Window:
     return _touched(grid, *grid.positions(x, y))
 
 
-def _mask(shapes: Any, window: Window, block: Array) -> Array:
-    import shapely
-    from rasterio import Affine, features
+def _mask(shapes: Any, bounds: Array, window: Window, block: Array) -> Array:
+    from reefgrid.spatial.burning import burn
 
-    padded = window.grow(1, 1)
-    outline = shapely.box(padded.left, padded.top, padded.right, padded.bottom)
-    near = shapes[shapely.intersects(shapely.envelope(shapes), outline)]
-    if not near.size:
-        return blocks.empty(block.shape)
-    place = Affine.translation(padded.left, padded.top)
-    with _RASTERISING:
-        outside = features.geometry_mask(near, padded.shape, place, all_touched=True)
-    return np.where(outside[1:-1, 1:-1], np.float32(np.nan), block)
+    ones = burn(shapes, bounds, np.ones(shapes.size), np.nan, True, window)
+    return blocks.empty(block.shape) if blocks.is_empty(ones) else block * ones

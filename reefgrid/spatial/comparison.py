@@ -1,22 +1,22 @@
 """How closely two rasters agree."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.units import KELVIN, same_units, temperature_scale
+from reefgrid.grid.units import UNLABELLED_KELVIN_ABOVE, same_units, temperature_scale
 from reefgrid.grid.window import Window
-from reefgrid.io.stages import recall_arrays, remember_arrays, stage_folder
+from reefgrid.spatial.distribution import survey
 from reefgrid.spatial.regridding import RegridMethod, regridded
 from reefgrid.temporal.reductions import refuse_angles
 from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import common_grid, in_step
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_rehearsing, operation, rehearsed
-from reefgrid.tiling.scheduler import map_blocks
-from reefgrid_kernels import heat, moments
+from reefgrid_kernels import moments
 from reefgrid_kernels.jit import Array
 
 _COLUMNS = ("n", "r", "rmse", "bias", "mean_normalised_bias")
@@ -49,18 +49,17 @@ def compare(
     pair = _aligned(raster, reference, like, method)
     if is_rehearsing():
         return _table(pair, np.zeros(len(_COLUMNS)))
-    zeros = [
-        float(heat.ZERO_CELSIUS) * (temperature_scale(x.meaning.units) == KELVIN) for x in pair
-    ]
-    folder = stage_folder([(x, x.steps) for x in pair], "compare", zeros)
-    if not (found := recall_arrays(folder)):
-        parts = map_blocks(functools.partial(_moments, zeros), pair, "Comparing")
-        found = {"scores": _scores(np.array(list(parts)))}
-        remember_arrays(folder, found)
-    if not found["scores"][0]:
+    # By value, since a spread or a difference of kelvins is labelled as they are.
+    kelvin_above = (
+        UNLABELLED_KELVIN_ABOVE if any(temperature_scale(x.meaning.units) for x in pair) else np.inf
+    )
+    (scores,) = survey(
+        pair, functools.partial(_moments, kelvin_above), _scores, "compare", kelvin_above
+    )
+    if not scores[0]:
         message = f"'{pair[0]}' and '{pair[1]}' have no cell where both have a value."
         raise InputError(f"{message} Check their extents and nodata.", "reference")
-    return _table(pair, found["scores"])
+    return _table(pair, scores)
 
 
 def _aligned(raster: Any, reference: Any, like: Any, method: Any) -> list[Layer]:
@@ -80,13 +79,6 @@ def _aligned(raster: Any, reference: Any, like: Any, method: Any) -> list[Layer]
         raise InputError(
             "One raster holds heights, and the other depths. Negate one with `calc`.", "reference"
         )
-    if [temperature_scale(first.units), temperature_scale(second.units)] in (
-        [KELVIN, None],
-        [None, KELVIN],
-    ):
-        raise InputError(
-            "One raster is in kelvin, and the other does not say. Give its `units`.", "reference"
-        )
     if like is not None:
         pair = [regridded(each, as_layer(like, "like").grid, method) for each in pair]
     common_grid(
@@ -96,14 +88,15 @@ def _aligned(raster: Any, reference: Any, like: Any, method: Any) -> list[Layer]
     return in_step(pair)
 
 
-def _moments(zeros: list[float], window: Window, raster: Array, reference: Array) -> Any:
-    if blocks.is_empty(raster) or blocks.is_empty(reference):
-        return (0.0,) * 7
-    return moments.paired(blocks.by_step(raster), blocks.by_step(reference), *zeros)
+def _moments(
+    kelvin_above: float, window: Window, steps: Array, raster: Array, reference: Array
+) -> Any:
+    return moments.paired(blocks.by_step(raster), blocks.by_step(reference), kelvin_above)
 
 
-def _scores(parts: Array) -> Array:
+def _scores(each: Iterable[Any]) -> list[Array]:
     """Pool the blocks' moments about their common means."""
+    parts = np.reshape(list(each), (-1, 7))
     counts, means, (xx, xy, yy, normalised) = parts[:, 0], parts[:, 1:3], parts[:, 3:].sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         n = counts.sum()
@@ -112,7 +105,7 @@ def _scores(parts: Array) -> Array:
         xx, xy, yy, bias = xx + between_xx, xy + between_xy, yy + between_yy, mean[0] - mean[1]
         rmse = np.sqrt(max(xx - 2 * xy + yy, 0) / n + bias**2)
         scores = np.array([n, xy / np.sqrt(xx * yy), rmse, bias, normalised / n])
-    return np.where(np.isfinite(scores), scores, np.nan)
+    return [np.where(np.isfinite(scores), scores, np.nan)]
 
 
 def _table(pair: list[Layer], scores: Array) -> Table:

@@ -30,21 +30,12 @@ def snapped(positions: Array) -> Array:
     return np.rint(positions * 2**20) / 2**20
 
 
-def refuse_averaging_angles(layer: Layer, method: str | None) -> None:
-    if layer.meaning.kind == "angle" and method in ("bilinear", "mean", "idw"):
-        raise InputError(
-            f"'{layer}' holds angles, and the {method} of 359° and 1° would be 180°. Use nearest, "
-            "or if they are angles no longer, delete its kind attribute.",
-            "method",
-        )
-
-
 @dataclass(frozen=True)
 class Interpolator:
     """A place on a nodata cell takes its value from cells with centres within `reach` metres."""
 
     grid: Grid
-    bilinear: bool
+    degree: int
     reach: float
 
     @classmethod
@@ -66,13 +57,15 @@ class Interpolator:
             needed = INDEX_BYTES_PER_CELL * layer.grid.window.size
             require_memory(f"The curvilinear grid of '{layer}'", needed, "or cut the file down")
             _ = mesh.index  # Built now, so that the tiles' budget counts it.
-        return cls(layer.grid, layer.meaning.kind == "continuous" and method != "nearest", reach)
+        degree = {"nearest": 0, "cubic": 3}.get(method or "", 1)
+        return cls(layer.grid, degree * (layer.meaning.kind == "continuous"), reach)
 
     def margins(self, rows: Array) -> tuple[int, int]:
         """How many rows and columns around its own cell a place in these rows may draw on."""
         dx, dy = row_metres(self.grid, int(rows.min()), int(rows.max()) + 1)
         across = min(math.ceil(self.reach / dx.min()), self.grid.width)
-        return max(math.ceil(self.reach / dy.min()), 1), max(across, 1)
+        least = 2 if self.degree == 3 else 1
+        return max(math.ceil(self.reach / dy.min()), least), max(across, least)
 
     def boxes(self, rows: Array, columns: Array, margins: tuple[int, int] | None = None) -> Array:
         """The cells (top, bottom, left, right) that each place may draw on. None for a NaN."""
@@ -115,7 +108,7 @@ class Interpolator:
         out = np.empty(rows.size, np.float32)
         resample.interpolate(
             blocks.dense(block), np.array(corners, np.int64, ndmin=2, order="C"), steps, rows,
-            columns, self.bilinear, *cell_metres(self.grid), float(self.reach), out, distances,
+            columns, self.degree, *cell_metres(self.grid), float(self.reach), out, distances,
         )  # fmt: skip
         return out
 

@@ -97,9 +97,8 @@ def by_place_and_step(
     return table
 
 
-def with_files(table: Any, places: Any, layers: Iterable[Layer]) -> Any:
-    """Note the files that the table came from, which no output may overwrite."""
-    table.attrs["files"] = sorted(
-        {*places.attrs.get("files", ()), *(x for each in layers for x in each.files)}
-    )
+def with_files(table: Any, source: Any, others: Iterable[Any]) -> Any:
+    """Note the files that a table came from, which no output may overwrite."""
+    files = getattr(source, "attrs", {}).get("files", ())
+    table.attrs["files"] = sorted({*files, *(file for each in others for file in each.files)})
     return table

@@ -9,9 +9,12 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.metres import cell_metres
+from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
-from reefgrid.spatial.interpolation import Interpolator, refuse_averaging_angles
+from reefgrid.spatial.angles import circular
+from reefgrid.spatial.interpolation import Interpolator
 from reefgrid.spatial.placement import Placement
+from reefgrid.spatial.targets import covering
 from reefgrid.tiling import blocks
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, Planned
@@ -22,7 +25,7 @@ from reefgrid.tiling.tasks import Task
 from reefgrid_kernels import resample
 from reefgrid_kernels.jit import Array
 
-RegridMethod = Literal["bilinear", "nearest", "mean", "mode", "idw"]
+RegridMethod = Literal["bilinear", "nearest", "cubic", "mean", "mode", "idw"]
 
 # Cells this many times as large would skip over source cells if read at their centres.
 _COARSER_AREA = 2
@@ -33,41 +36,57 @@ _MOST_SOURCE_CELLS = 2**22
 def regrid(
     raster: Raster,
     *,
-    like: Raster,
+    like: Raster | None = None,
+    crs: str | None = None,
+    resolution: float | str | None = None,
     method: RegridMethod | None = None,
     max_distance: float | str = 0,
 ) -> Layer:
-    """Resample a raster to another's grid, in any CRS. Nodata never leaks into a value.
+    """Resample a raster to another's grid, or to a CRS and resolution. Nodata never leaks in.
 
     Parameters
     ----------
     raster
-        The raster to resample.
+        The raster to resample. Angles are blended as directions.
     like
         A raster whose grid is wanted. Its values are not read.
+    crs
+        In place of `like`: an EPSG code or WKT, or `utm` for the zone of the raster's middle.
+    resolution
+        In place of `like`: a length or an angle, such as "25 m" or "15 arcsec", or a number in the
+        CRS's unit. By default, cells of about the raster's own size.
     method
         By default `bilinear`, or the area-weighted `mean` onto cells of twice the area or more.
-        Classes take `nearest` or `mode` instead, and angles always `nearest`. `idw` weighs the
-        cells within `max_distance`, or else two cells, by the inverse square of their distance.
+        Classes take `nearest` or `mode` instead. `cubic` is bilinear beside nodata. `idw` weighs
+        the cells within `max_distance`, or else two cells, by their inverse squared distance.
     max_distance
         Except with `mean` and `mode`, how far to reach for a value where the source is nodata:
         metres, or a length such as "2 km".
     """
-    return regridded(as_layer(raster, "raster"), as_layer(like, "like").grid, method, max_distance)
+    layer = as_layer(raster, "raster")
+    if (like is None) == (crs is None and resolution is None):
+        raise InputError("Give either `like`, or one or both of `crs` and `resolution`.")
+    grid = covering(layer.grid, crs, resolution) if like is None else as_layer(like, "like").grid
+    return regridded(layer, grid, method, max_distance)
 
 
 def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float | str = 0) -> Layer:
-    refuse_averaging_angles(layer, method)
-    if method in ("bilinear", "mean", "idw"):
+    if method is None:
+        is_coarser = _cell_area(grid) >= _COARSER_AREA * _cell_area(layer.grid)
+        method = (("bilinear", "mean"), ("nearest", "mode"))[layer.meaning.is_categorical][
+            is_coarser
+        ]
+    fills_gaps = parse_length(max_distance, "max_distance") > 0
+
+    def on_grid(each: Layer) -> Layer:
+        reach = None if method == "idw" and not fills_gaps else max_distance
+        return resampled(each, grid, Interpolator.of(each, method, reach), method, fills_gaps)
+
+    if method in ("nearest", "mode") or (layer.grid.window_of(grid) and not fills_gaps):
+        return on_grid(layer)
+    if layer.meaning.kind != "angle":
         layer = layer.described(replace(layer.meaning, kind="continuous"))
-    is_coarser = _cell_area(grid) >= _COARSER_AREA * _cell_area(layer.grid)
-    if method is None and is_coarser and layer.meaning.kind != "angle":
-        method = "mode" if layer.meaning.is_categorical else "mean"
-    interpolator = Interpolator.of(layer, method, max_distance)
-    fills_gaps = interpolator.reach > 0
-    if method == "idw" and not fills_gaps:
-        interpolator = Interpolator.of(layer, method, None)
-    return resampled(layer, grid, interpolator, method, fills_gaps)
+    return circular(layer, on_grid)
 
 
 def _cell_area(grid: Grid) -> float:
@@ -91,7 +110,7 @@ def resampled(
     if not shared or fills_gaps:
         grid.require_regular(argument, argument)
     if shared and not fills_gaps and _meets_on_two_turns(layer.grid, shared):
-        shared, interpolator = None, replace(interpolator, bilinear=False, reach=0)
+        shared, interpolator = None, replace(interpolator, degree=0, reach=0)
     if not layer.grid.parts(shared or Placement(layer.grid, grid).footprint(grid.window)):
         raise InputError(
             f"'{layer}' does not overlap the grid of `{argument}`. "

@@ -8,7 +8,7 @@ import geopandas as gpd
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.periods import DAY
+from reefgrid.grid.periods import CYCLES, DAY
 from reefgrid.io.tables.dates import date_spans, with_dates
 from reefgrid.spatial import place_tables
 from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
@@ -41,6 +41,7 @@ def sample(
     how: Statistic | None = None,
     percentile: float | None = None,
     level: float | None = None,
+    min_coverage: float = 1,
 ) -> Table:
     """Add a column for each raster, with its value at each point. Computes at once.
 
@@ -63,22 +64,30 @@ def sample(
         months if monthly.
     window
         How many steps, ending there, to reduce as `rolling` does.
-    how, percentile, level
-        The window's statistic, as for `aggregate`. By default the mean.
+    how, percentile, level, min_coverage
+        The window's statistic, as for `rolling`. By default the mean.
     """
     table, layers = _as_points(points), place_tables.named_layers(rasters)
-    if (lag or window is not None) and not any(each.is_dated for each in layers.values()):
-        message = "`lag` and `window` apply to time series, and none of `rasters` is one."
-        raise InputError(f"{message} Leave them out.", "rasters")
-    if window is None and (how, percentile, level) != (None, None, None):
-        raise InputError("`how`, `percentile` and `level` need `window`. Add it.", "how")
+    periods = {layer.times.period for layer in layers.values() if layer.times}
+    if (lag or window is not None) and (len(periods) != 1 or periods & set(CYCLES)):
+        raise InputError(
+            "`lag` and `window` count steps, so they need time series that all have one period. "
+            "Sample climatologies, and series of other periods, in another step.",
+            "rasters",
+        )
+    if window is None and (how, percentile, level, min_coverage) != (None, None, None, 1):
+        raise InputError(
+            "`how`, `percentile`, `level` and `min_coverage` need `window`. Add it.", "how"
+        )
     if not 0 <= lag <= LONGEST_WINDOW:
         raise InputError(
             f"`lag` counts steps back, from 0 to {LONGEST_WINDOW}. It is {lag}.", "lag"
         )
     for name in (name for name, layer in layers.items() if layer.is_dated):
         if window is not None:
-            layers[name] = rolled(layers[name], how or "mean", window, percentile, level)
+            layers[name] = rolled(
+                layers[name], how or "mean", window, percentile, level, min_coverage=min_coverage
+            )
         if lag:
             later = require_dates(layers[name], name).shifted(lag)
             layers[name] = take_steps(layers[name], layers[name].steps, later)
@@ -133,7 +142,8 @@ def site_series(
         )
         columns.append(once.at_every_step())
     found = {
-        name: x.reshape(len(table), -1).T for name, x in _read(columns, "sites and dates").items()
+        name: x.reshape(len(table), x.size // max(len(table), 1) or 1).T
+        for name, x in _read(columns, "sites and dates").items()
     }
     result = place_tables.by_place_and_step(labels, times, found)
     return place_tables.with_files(result, sites, layers.values())

@@ -7,6 +7,7 @@ import numpy as np
 import pyproj
 import shapely
 
+from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
 from reefgrid.grid.metres import bounds_in_degrees
 from reefgrid.grid.window import Window
@@ -14,8 +15,8 @@ from reefgrid_kernels.jit import Array
 
 _EARTH: Any = pyproj.Geod(ellps="WGS84")
 _SIDES_PER_QUADRANT = 32
-# A shape that leaps from 179° to -179° crosses 180°, if that makes it narrower than this.
-_WIDEST_CROSSING = 60
+# A shape that leaps from 179° to -179° plainly crosses 180° if it then fits in so many degrees.
+_PLAIN_CROSSING = 20
 
 
 class Parts(NamedTuple):
@@ -59,26 +60,53 @@ class Parts(NamedTuple):
 
 def valid_parts(shapes: Any) -> Parts:
     """A GeoSeries' parts, mended where they cross themselves or overlap."""
-    plain = shapes.to_numpy()
-    plain = _without_leaps(plain) if shapes.crs.is_geographic else plain.copy()
-    is_invalid = ~shapely.is_valid(plain)
-    plain[is_invalid] = shapely.make_valid(plain[is_invalid], method="structure")
-    return Parts.of(plain, np.arange(plain.size))
+    parts = Parts.of(shapes.to_numpy(), np.arange(len(shapes)))
+    plain = (
+        _without_leaps(parts.shapes, is_certain=False) if shapes.crs.is_geographic else parts.shapes
+    )
+    rows = _collected(Parts(plain, parts.owners), len(shapes))
+    # Parts that overlap are each valid alone, and must not count twice.
+    for row in np.flatnonzero(~shapely.is_valid(rows) | ~shapely.is_valid(shapes.to_numpy())):
+        rows[row] = shapely.union_all(
+            shapely.make_valid(shapely.get_parts(rows[row]), method="structure")
+        )
+    return Parts.of(rows, np.arange(rows.size))
 
 
-def _without_leaps(shapes: Array) -> Array:
-    """Count longitudes on past 180° in the lines and polygons that cross it."""
-    shapes = shapes.copy()
-    west, _, east, _ = shapely.bounds(shapes).T
-    for index in np.flatnonzero(
-        (east - west > 360 - _WIDEST_CROSSING) & (shapely.get_dimensions(shapes) > 0)
-    ):
-        middle = (west[index] + east[index]) / 2
-        xy = shapely.get_coordinates(shapes[index])
-        xy[xy[:, 0] < middle, 0] += 360
-        if 1e-9 < np.ptp(xy[:, 0]) < _WIDEST_CROSSING:
-            shapes[index] = shapely.set_coordinates(shapely.force_2d(shapes[index]), xy)
-    return shapes
+def _collected(parts: Parts, count: int) -> Array:
+    rows = np.full(count, shapely.GeometryCollection())
+    if parts.owners.size:
+        shapely.geometrycollections(parts.shapes, indices=parts.owners, out=rows)
+    return rows
+
+
+def _without_leaps(parts: Array, is_certain: bool = True) -> Array:
+    """Count longitudes on past 180° in the parts that cross it.
+
+    A leap is certainly a crossing if short sides have just come through a projection.
+    """
+    parts = parts.copy()
+    west, _, east, _ = shapely.bounds(parts).T
+    for index in np.flatnonzero(east - west > 180):
+        xy = shapely.get_coordinates(parts[index])
+        sides = np.diff(xy[:, 0], prepend=xy[0, 0])
+        # A side from -180 to 180 is the edge of the map.
+        turns = np.cumsum(
+            np.sign(sides) * ((abs(sides) > 180) & (is_certain | (abs(sides) < 360 - 1e-6)))
+        )
+        if not turns.any() or (turns[-1] and shapely.get_dimensions(parts[index]) == 2):
+            continue  # One that leaps only once goes round a pole.
+        longest = abs(sides).argmax()
+        ends = xy[longest - 1 : longest + 1, 0].tolist()
+        xy[:, 0] -= 360 * turns
+        if not is_certain and np.ptp(xy, axis=0).max() > _PLAIN_CROSSING:
+            raise InputError(
+                f"A shape has a side from longitude {ends[0]:g} to {ends[1]:g}, which could run "
+                "either way round the globe. To cross 180°, count on past it, as in 170 to 190. "
+                "Otherwise add a point along that side."
+            )
+        parts[index] = shapely.set_coordinates(shapely.force_2d(parts[index]), xy)
+    return parts
 
 
 def in_cells(grid: Grid, shapes: Any) -> Parts:
@@ -100,8 +128,8 @@ def in_cells(grid: Grid, shapes: Any) -> Parts:
     parts = parts.where(np.isfinite(shapely.length(parts.shapes)))
     if not (grid.wraps and parts.owners.size):
         return on_each_turn(grid, parts, grid.window)
-    middles = shapely.bounds(parts.shapes) @ [0.5, 0, 0.5, 0]
-    return parts.moved(np.rint(grid.nearest_turn(middles, grid.nearest_turn(middles[0])) - middles))
+    centres = shapely.bounds(parts.shapes) @ [0.5, 0, 0.5, 0]
+    return parts.moved(np.rint(grid.nearest_turn(centres, grid.nearest_turn(centres[0])) - centres))
 
 
 def on_each_turn(grid: Grid, parts: Parts, window: Window, margin: float = 0) -> Parts:
@@ -120,19 +148,19 @@ def _in_degrees(shapes: Any) -> Array:
     placed = _mapped(
         parts.shapes, lambda x, y: reproject(x, y, shapes.crs.to_wkt(), LONGITUDE_LATITUDE)
     )
-    rows = np.full(len(shapes), shapely.GeometryCollection())
-    if parts.owners.size:
-        shapely.geometrycollections(placed, indices=parts.owners, out=rows)
-    return _without_leaps(rows)
+    parts = Parts(placed if shapes.crs.is_geographic else _without_leaps(placed), parts.owners)
+    wests = shapely.bounds(parts.shapes)[:, 0]
+    turns = np.rint((wests[np.searchsorted(parts.owners, parts.owners)] - wests) / 360)
+    return _collected(parts.moved(360 * turns), len(shapes))
 
 
 def buffered(shapes: Any, metres: float) -> Any:
     """A GeoSeries grown by a true distance, each shape on an equidistant plane about its middle."""
     rows = _in_degrees(shapes)
-    middles = (shapely.bounds(rows) @ [[1, 0], [0, 1], [1, 0], [0, 1]]) / 2
+    origins = (shapely.bounds(rows) @ [[1, 0], [0, 1], [1, 0], [0, 1]]) / 2
 
     def around(each: Array) -> list[list[float]]:
-        return np.repeat(middles, shapely.get_num_coordinates(each), axis=0).T.tolist()
+        return np.repeat(origins, shapely.get_num_coordinates(each), axis=0).T.tolist()
 
     def to_plane(x: Array, y: Array) -> tuple[Array, Array]:
         bearing, _, distance = np.array(_EARTH.inv(*around(rows), x.tolist(), y.tolist()))
@@ -152,6 +180,15 @@ def buffered(shapes: Any, metres: float) -> Any:
     radius = metres * math.sqrt(angle / math.sin(angle))
     grown = shapely.buffer(_mapped(rows, to_plane), radius, quad_segs=_SIDES_PER_QUADRANT)
     return type(shapes)(_mapped(grown, to_earth), index=shapes.index, crs=LONGITUDE_LATITUDE)
+
+
+def middles(shapes: Any) -> tuple[Array, Array, str]:
+    """The x and y of each row's centroid, or NaN, and their CRS."""
+    rows, wkt = shapes.to_numpy(), shapes.crs.to_wkt()
+    if shapes.crs.is_geographic and (shapely.get_type_id(rows) > 0).any():
+        rows, wkt = _in_degrees(shapes), LONGITUDE_LATITUDE
+    x, y, *_ = shapely.bounds(shapely.centroid(rows)).T
+    return x, y, wkt
 
 
 def square_kilometres(shapes: Any) -> Array:

@@ -14,7 +14,7 @@ from reefgrid.spatial.interpolation import Interpolator
 from reefgrid.spatial.shapes import buffered
 from reefgrid.spatial.zone_reading import Request, Statistics, read_zones
 from reefgrid.spatial.zones import Zones
-from reefgrid.temporal.reductions import check_options, refuse_angles
+from reefgrid.temporal.reductions import check_level, check_options, refuse_angles
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Raster, Table, operation, rehearsed
 from reefgrid.tiling.plan import split_at_changes
@@ -72,6 +72,8 @@ def zonal(
     check_options(hows, percentile, level)
     table, shapes = zone_shapes(zones, buffer, "zones")
     layers, times = place_tables.on_common_steps(place_tables.named_layers(rasters))
+    for layer in layers.values():
+        check_level(layer, level)
     labels = place_tables.labelling(table, keep, "zones")
     names = {(name, x): f"{name}_{x}" for name in layers for x in hows}
     names |= {(name, "distance"): f"{name}_distance_m" for name in layers}

@@ -6,6 +6,7 @@ from typing import Literal
 from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.periods import counted_from
+from reefgrid.grid.units import CELSIUS, temperature_scale
 from reefgrid.temporal.gaps import every_step
 from reefgrid.temporal.grouping import Groups, Reduced, first_month
 from reefgrid.temporal.reductions import Moments, Running, Statistic, refuse_angles, statistic
@@ -36,11 +37,12 @@ def aggregate(
         A time series.
     how
         The statistic. `std` is the sample deviation. `peak_date` is the first date of the highest
-        value in days since 1970, and `peak_day` its day of the year; a cell that never changes has
-        neither.
+        value in days since 1970, and `peak_day` its day of the year from `year_start`; a cell that
+        never changes has neither.
     by
-        The period; weeks are ISO weeks. `month_of_year` pools all Januaries, and so on. Without
-        it, all the steps are reduced together.
+        The period; weeks are ISO weeks, and belong to the period that holds their Thursday.
+        `month_of_year` pools all Januaries, and so on. Without it,
+        all the steps are reduced together.
     months
         The only months to use, from 1 to 12.
     year_start
@@ -54,8 +56,8 @@ def aggregate(
         The share of a period's steps, from 0 to 1, that must have a value.
     """
     layer = as_layer(raster, "raster")
-    reduction, meaning = statistic(layer, how, percentile, level)
     start = first_month(year_start, months)
+    reduction, meaning = statistic(layer, how, percentile, level, start)
     if year_start is not None and by not in ("quarter", "year"):
         raise InputError("`year_start` needs `by`: year or quarter.", "year_start")
     if by is None:
@@ -98,7 +100,7 @@ def trend(
             f"'{layer}' covers only {years.times}, and a trend needs 3. Add data.", "raster"
         )
     means, source = Reduced(years, Running("mean"), layer.meaning, min_coverage), layer.meaning
-    units = f"{source.units}/decade" if source.units else "1/decade"
+    units = f"{CELSIUS if temperature_scale(source.units) else source.units or 1}/decade"
     meaning = Meaning("trend", units, f"Trend of {source.long_name or source.name}")
     slope = Moments("slope per decade", first_month=start)
     return Reduced(Groups.whole(means), slope, meaning, min_coverage)

@@ -17,7 +17,7 @@ from reefgrid.grid.periods import (
     period_bounds,
     unit_of,
 )
-from reefgrid.grid.time import TimeAxis
+from reefgrid.grid.time import TimeAxis, describe_days
 from reefgrid.grid.window import Window
 from reefgrid.temporal.reductions import Reduction, State
 from reefgrid.tiling import blocks
@@ -28,6 +28,9 @@ from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
+
+
+_SHORT_GAP = 7
 
 
 def fewest_steps(expected: Array, min_coverage: float) -> Array:
@@ -68,10 +71,16 @@ class Groups:
     @classmethod
     def whole(cls, source: Layer, months: Sequence[int] | None = None) -> "Groups":
         times = require_times(source, "raster")
-        steps = source.steps[_in_months(times.starts, months)]
+        steps = source.steps[_in_months(times.starts + times.to_middle, months)]
         if not steps.size:
             raise InputError(f"'{source}' has {times}, and none in those `months`.", "months")
-        return cls(source, None, [np.setdiff1d(steps, source.blank_steps)], np.array([steps.size]))
+        absent = times.absent_days[_in_months(times.absent_days, months)]
+        if absent.size:
+            logger.warning("'%s' lacks %s.", source, describe_days(absent))
+        # A few days here and there are usual in any long record, but a long gap may hide an event.
+        gaps = np.unique(np.searchsorted(times.starts, absent), return_counts=True)[1]
+        expected = steps.size + gaps[gaps > _SHORT_GAP].sum()
+        return cls(source, None, [np.setdiff1d(steps, source.blank_steps)], np.array([expected]))
 
     @classmethod
     def by_period(
@@ -83,21 +92,21 @@ class Groups:
     ) -> "Groups":
         """Each period of the record, or of `span`, even one that has no step."""
         times = require_dates(source, "raster")
-        starts, ends = period_bounds(times.starts, period)
-        if (times.ends > ends).any() or (period == "week" and times.period not in ("day", "week")):
-            raise InputError(
-                f"'{source}' has {times}, which do not fit into {unit_of(period)}s.", "by"
-            )
+        days = times.starts + times.to_middle
+        starts, ends = period_bounds(days, period)
+        if times.period not in ("day", "week") and (period == "week" or (times.ends > ends).any()):
+            message = f"'{source}' has {times}, which do not fit into {unit_of(period)}s."
+            raise InputError(f"{message} Start from shorter steps.", "by")
         first, stop = span or (starts[0], ends[-1])
-        possible = times.starts_between(first, stop)
+        possible = (
+            times.starts_between(first - times.to_middle, stop - times.to_middle) + times.to_middle
+        )
         if not (possible := possible[_in_months(possible, months)]).size:
             raise InputError(f"'{source}' has {times}, and none in those `months`.", "months")
         starts, expected = np.unique(period_bounds(possible, period)[0], return_counts=True)
-        steps = source.steps[
-            _in_months(times.starts, months) & (times.starts >= first) & (times.starts < stop)
-        ]
+        steps = source.steps[_in_months(days, months) & (days >= first) & (days < stop)]
         steps = np.setdiff1d(steps, source.blank_steps, assume_unique=True)
-        members = np.split(steps, np.searchsorted(times.starts[steps], starts[1:]))
+        members = np.split(steps, np.searchsorted(days[steps], starts[1:]))
         return cls(source, TimeAxis.of(starts, period), members, expected)
 
     def shortfalls(self, min_coverage: float) -> tuple[Array, str]:

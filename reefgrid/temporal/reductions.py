@@ -7,7 +7,8 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.meaning import DAYS_SINCE_1970, Meaning
-from reefgrid.grid.periods import DAY, unit_of
+from reefgrid.grid.periods import DAY, MONTH_NAMES, counted_from, period_bounds, unit_of
+from reefgrid.grid.units import KELVIN, UNLABELLED_KELVIN_ABOVE, temperature_scale
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer, require_times
 from reefgrid_kernels import folds
@@ -79,16 +80,19 @@ class Running(Reduction):
 class Peak(Reduction):
     """The first day with the highest value. A cell whose values never change has none."""
 
-    as_day_of_year: bool
+    # The month from which to count the day of the year. None for days since 1970.
+    first_month: int | None
 
     @property
     def start(self) -> Array:
         return np.array([-np.inf, 0, np.inf], np.float32)
 
     def advance(self, values: Array, days: Array, *states: Array) -> None:
-        if self.as_day_of_year:
+        if self.first_month:
             dates = days.astype("M8[D]")
-            days = (dates - dates.astype("M8[Y]")) // DAY + 1
+            days = (
+                dates - period_bounds(dates, counted_from("year", self.first_month))[0]
+            ) // DAY + 1
         folds.fold_peak(values, days, *states)
 
     def finish(self, rows: Array, count: Array) -> Array:
@@ -169,17 +173,32 @@ def check_options(hows: Any, percentile: float | None, level: float | None) -> N
         raise InputError(f"`level` must be a finite number, not {level}.", "level")
 
 
+def check_level(layer: Layer, level: float | None) -> None:
+    is_kelvin = temperature_scale(layer.meaning.units) == KELVIN
+    if is_kelvin and level is not None and level < UNLABELLED_KELVIN_ABOVE:
+        raise InputError(
+            f"'{layer}' is in kelvin, so give `level` in kelvin too: {level + 273.15:g} for "
+            f"{level:g} °C. If it holds differences, set its units to degC.",
+            "level",
+        )
+
+
 def refuse_angles(layer: Layer) -> None:
     if layer.meaning.kind == "angle":
         raise InputError(f"'{layer}' holds angles. Take their sine and cosine with `calc` first.")
 
 
 def statistic(
-    layer: Layer, how: str, percentile: float | None = None, level: float | None = None
+    layer: Layer,
+    how: str,
+    percentile: float | None = None,
+    level: float | None = None,
+    first_month: int = 1,
 ) -> tuple[Reduction, Meaning]:
     """The reduction that a user has named, and what its result means."""
     check_options([how], percentile, level)
     refuse_angles(layer)
+    check_level(layer, level)
     times, source = require_times(layer, "raster"), layer.meaning
     detail = next((f" {x:g}" for x in (percentile, level) if x is not None), "")
     named = f"{source.long_name or source.name} ({how.replace('_', ' ')}{detail})"
@@ -189,15 +208,18 @@ def statistic(
     if how == "peak_date" and times.is_cyclic:
         raise InputError(f"'{layer}' is a climatology, which has no dates. Use peak_day.", "how")
     match how:
-        case "peak_date" | "peak_day":
-            units = DAYS_SINCE_1970 if how == "peak_date" else "day of year"
-            return Peak(how == "peak_day"), Meaning(source.name, units, named, "date")
+        case "peak_date":
+            return Peak(None), Meaning(source.name, DAYS_SINCE_1970, named, "date")
+        case "peak_day":
+            named += f", from 1 {MONTH_NAMES[first_month - 1]}"
+            return Peak(first_month), Meaning(source.name, "day of year", named, "date")
         case "count_above":
             return Running(how, level or 0), Meaning(
                 source.name, f"{unit_of(times.period)}s", named
             )
         case "std":
-            return Moments("std"), replace(meaning, positive=None)
+            units = "days" if source.kind == "date" else source.units
+            return Moments("std"), replace(meaning, units=units, positive=None)
         case "median" | "percentile":
             return Percentile(50 if percentile is None else percentile), meaning
     return Running(how), meaning

@@ -1,28 +1,26 @@
-"""Slope, aspect and ruggedness."""
+"""How steep the seabed is, which way it faces, and how those change."""
 
-import functools
-from dataclasses import replace
+import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
+from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.metres import row_metres
 from reefgrid.grid.window import Window
-from reefgrid.terrain.surface import (
-    EDGE_RULES,
-    Edges,
-    Gradient,
-    SignCheck,
-    metres_per_height,
-    window_cells,
-)
-from reefgrid.tiling import blocks
+from reefgrid.spatial.neighbourhoods import window_cells
+from reefgrid.terrain.gradient import Derived, Gradient, of_terms
+from reefgrid.terrain.ring_indices import from_rings
+from reefgrid.terrain.surface import Edges, Positive, SignCheck, signed
 from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
-from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import Raster, as_layer, operation
-from reefgrid_kernels import terrain
+from reefgrid_kernels import facing, rings
 from reefgrid_kernels.jit import Array
+
+f32 = np.float32
 
 
 @operation
@@ -40,13 +38,10 @@ def slope(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") -> 
         The window's width: an odd number of cells, or a length such as "250 m".
     edges
         Beside nodata and the border, `plane` uses the neighbours that exist, `nodata` gives
-        nodata as gdaldem does, and `arcgis` sets missing neighbours level with the centre.
+        nodata as gdaldem does, and `arcgis` follows ArcGIS and the Benthic Terrain Modeler.
     """
-    layer = as_layer(elevation, "elevation")
-    gradient = Gradient(layer, window_cells(size, layer), edges)
-    function = functools.partial(gradient.derive, _slope, 0)
-    meaning = Meaning("slope", "degrees", "Slope")
-    return Mapped(function, [layer], meaning, identity=("slope", gradient), halo=gradient.halo)
+    gradient = _gradient(as_layer(elevation, "elevation"), size, edges)
+    return Derived(gradient, of_terms(facing.slope), Meaning("slope", "degrees", "Slope"), "slope")
 
 
 @operation
@@ -55,7 +50,7 @@ def aspect(
     *,
     size: int | str = 3,
     edges: Edges = "plane",
-    positive: Literal["up", "down"] | None = None,
+    positive: Positive | None = None,
 ) -> Layer:
     """The way the seabed faces: downhill, in degrees clockwise from the grid's north.
 
@@ -65,92 +60,183 @@ def aspect(
     ----------
     elevation
         Heights or depths. If no value is below zero, `positive` must be known.
-    size
-        As for `slope`.
-    edges
+    size, edges
         As for `slope`.
     positive
         `up` for heights or `down` for depths, in place of what the raster says.
     """
-    layer = as_layer(elevation, "elevation")
-    layer = layer.described(replace(layer.meaning, positive=positive or layer.meaning.positive))
-    gradient = Gradient(layer, window_cells(size, layer), edges)
-    function = functools.partial(_checked_aspect, gradient, SignCheck(layer))
     meaning = Meaning("aspect", "degrees", "Aspect", kind="angle")
-    return Mapped(function, [layer], meaning, identity=("aspect", gradient), halo=gradient.halo)
+    return _facing(signed(elevation, positive), size, edges, meaning, facing.aspect)
 
 
 @operation
-def rugosity(
+def eastness(
     elevation: Raster,
     *,
-    method: Literal["vrm"] = "vrm",
     size: int | str = 3,
     edges: Edges = "plane",
+    positive: Positive | None = None,
 ) -> Layer:
-    """The vector ruggedness measure: 1 minus the length of the mean unit normal in a window.
-
-    It runs from 0, on any plane however steep, towards 1.
+    """The sine of the aspect: 1 facing east, -1 facing west, and 0 on flat ground.
 
     Parameters
     ----------
-    elevation
-        Heights or depths.
-    method
-        `vrm`, as in the Benthic Terrain Modeler.
-    size
-        The window's width: an odd number of cells, or a length such as "250 m".
-    edges
-        As for `slope`. Only `plane` gives a value where the window lacks a normal.
+    elevation, size, edges, positive
+        As for `aspect`.
     """
-    layer = as_layer(elevation, "elevation")
-    gradient, margin = Gradient(layer, 3, edges), window_cells(size, layer) // 2
-    function = functools.partial(gradient.derive, functools.partial(_vrm, gradient.edges), margin)
-    meaning = Meaning("rugosity", "1", "Vector ruggedness measure")
-    return Mapped(function, [layer], meaning, identity=(method, gradient, margin), halo=margin + 1)
+    meaning = Meaning("eastness", "1", "Eastness")
+    return _facing(signed(elevation, positive), size, edges, meaning, facing.towards, 1, 0)
 
 
 @operation
-def tri(
-    elevation: Raster, *, method: Literal["riley", "wilson"] = "riley", edges: Edges = "plane"
+def northness(
+    elevation: Raster,
+    *,
+    size: int | str = 3,
+    edges: Edges = "plane",
+    positive: Positive | None = None,
 ) -> Layer:
-    """The terrain ruggedness index, in metres, from a cell's differences with its 8 neighbours.
+    """The cosine of the aspect: 1 facing north, -1 facing south, and 0 on flat ground.
 
     Parameters
     ----------
-    elevation
-        Heights or depths.
-    method
-        `riley` is the root of the summed squares. `wilson` is the mean absolute difference.
-    edges
-        As for `slope`.
+    elevation, size, edges, positive
+        As for `aspect`.
     """
-    layer = as_layer(elevation, "elevation")
-    options = method == "riley", EDGE_RULES[edges], np.float32(metres_per_height(layer))
-    meaning = Meaning("tri", "m", f"Terrain ruggedness index ({method.title()})")
-    function = functools.partial(_tri, *options)
-    return Mapped(function, [layer], meaning, identity=("tri", options), halo=1)
+    meaning = Meaning("northness", "1", "Northness")
+    return _facing(signed(elevation, positive), size, edges, meaning, facing.towards, 0, 1)
 
 
-def _slope(p: Array, q: Array, out: Array) -> None:
-    terrain.slope_degrees(p.ravel(), q.ravel(), out.ravel())
+@operation
+def hillshade(
+    elevation: Raster,
+    *,
+    azimuth: float = 315,
+    altitude: float = 45,
+    exaggeration: float = 1,
+    size: int | str = 3,
+    edges: Edges = "plane",
+    positive: Positive | None = None,
+) -> Layer:
+    """Shaded relief, as gdaldem's: from 1 facing away from the light to 255 facing it.
+
+    Parameters
+    ----------
+    elevation, size, edges, positive
+        As for `aspect`.
+    azimuth, altitude
+        Where the light comes from, in degrees clockwise from north and above the horizon.
+    exaggeration
+        A factor for the heights.
+    """
+    if not (math.isfinite(azimuth) and 0 <= altitude <= 90 and 0 < exaggeration < math.inf):
+        raise InputError(
+            "Give a finite `azimuth`, an `altitude` from 0 to 90, and an `exaggeration` above 0."
+        )
+    round_from_north, up = math.radians(azimuth), math.radians(altitude)
+    sun = (
+        math.sin(round_from_north) * math.cos(up),
+        math.cos(round_from_north) * math.cos(up),
+        math.sin(up),
+    )
+    meaning = Meaning("hillshade", None, "Hillshade", kind="shade")
+    return _facing(
+        signed(elevation, positive), size, edges, meaning, facing.shade, *sun, exaggeration
+    )
 
 
-def _aspect(p: Array, q: Array, out: Array) -> None:
-    terrain.aspect_degrees(p.ravel(), q.ravel(), out.ravel())
+@operation
+def curvature(
+    elevation: Raster,
+    *,
+    method: Literal["total", "plan", "profile"] = "total",
+    size: int | str = 3,
+    edges: Edges = "plane",
+    positive: Positive | None = None,
+) -> Layer:
+    """How the seabed bends, per 100 m, with ArcGIS's signs at every size.
+
+    A mound is positive in `total` and `plan`, but negative in `profile`. The surface is
+    Zevenbergen and Thorne's on 3 x 3 cells, as in ArcGIS, and Wood's quadratic on more.
+
+    Parameters
+    ----------
+    elevation, size, edges, positive
+        As for `aspect`.
+    method
+        `total` is -100 times the Laplacian. `profile` is the part along the slope, and `plan` the
+        part across it; both are 0 on level ground.
+    """
+    layer, meaning = (
+        signed(elevation, positive),
+        Meaning("curvature", "1/(100 m)", f"Curvature ({method})"),
+    )
+    check, cells = SignCheck(layer), window_cells(size, layer)
+    if cells == 3:
+        return from_rings(f"{method}_curvature", layer, edges, meaning, check, power=-1)
+    gradient = Gradient(layer, cells, edges, is_quadratic=True)
+    scale = f32(check.sign / gradient.spacing.metres_per_height)
+    finish = of_terms(rings.curvature_of_terms, method == "total", method == "plan", scale)
+    return Derived(gradient, finish, meaning, ("curvature", method), check)
 
 
-def _checked_aspect(gradient: Gradient, check_sign: SignCheck, window: Window, z: Array) -> Array:
-    check_sign(z)
-    return gradient.derive(_aspect, 0, window, z)
+@operation
+def slope_of_slope(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") -> Layer:
+    """How fast the slope changes: `slope` again, on 3 x 3 cells, taking its degrees as metres.
+
+    Parameters
+    ----------
+    elevation, size, edges
+        As for the first `slope`.
+    """
+    meaning = Meaning("slope_of_slope", "degrees", "Slope of slope")
+    return _slope_of(False, _gradient(as_layer(elevation, "elevation"), size, edges), meaning)
 
 
-def _vrm(edges: int, p: Array, q: Array, out: Array) -> None:
-    terrain.vector_ruggedness(p, q, edges, out)
+@operation
+def slope_of_aspect(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane") -> Layer:
+    """How fast the aspect changes: its `slope` on 3 x 3 cells, where 359° and 1° differ by 2.
+
+    Flat ground has no aspect, and is nodata.
+
+    Parameters
+    ----------
+    elevation, size, edges
+        As for `aspect`.
+    """
+    meaning = Meaning("slope_of_aspect", "degrees", "Slope of aspect")
+    return _slope_of(True, _gradient(as_layer(elevation, "elevation"), size, edges), meaning)
 
 
-def _tri(riley: bool, edges: int, scale: np.float32, window: Window, z: Array) -> Array:
-    out = allocate((len(z), *window.shape))
-    for frame, result in zip(blocks.dense(z), out, strict=True):
-        terrain.ruggedness_index(frame, riley, edges, scale, result)
-    return out
+def _gradient(layer: Layer, size: int | str, edges: Edges) -> Gradient:
+    return Gradient(layer, window_cells(size, layer), edges)
+
+
+def _facing(
+    layer: Layer,
+    size: int | str,
+    edges: Edges,
+    meaning: Meaning,
+    kernel: Callable[..., None],
+    *options: float,
+) -> Layer:
+    check = SignCheck(layer)
+    finish = of_terms(kernel, *map(f32, (*options, check.sign)))
+    return Derived(_gradient(layer, size, edges), finish, meaning, (meaning.name, options), check)
+
+
+def _slope_of(is_aspect: bool, gradient: Gradient, meaning: Meaning) -> Layer:
+    grid, edges = gradient.grid, gradient.edges
+
+    def finish(window: Window, z: Array, terms: Array, out: Array) -> None:
+        first, second = allocate(window.grow(1, 1).shape), allocate((2, *window.shape))
+        spacing = row_metres(grid, window.top, window.bottom)
+        if is_aspect:  # Turning every aspect round changes none of their differences.
+            facing.aspect(f32(1), terms, first)
+            rings.gradient_of_bearings(first, *spacing, edges, second)
+        else:
+            facing.slope(terms, first)
+            rings.gradient(first, *spacing, edges, second)
+        facing.slope(second, out)
+
+    return Derived(gradient, finish, meaning, meaning.name, copies=3)

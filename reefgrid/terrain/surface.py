@@ -3,38 +3,37 @@
 import functools
 import logging
 import threading
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from reefgrid.errors import InputError
+from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import UNKNOWN
 from reefgrid.grid.metres import (
     TOLERATED_DISTORTION,
     east_west_distortion,
     row_metres,
-    typical_cell_metres,
 )
-from reefgrid.grid.units import metres_per, parse_length
+from reefgrid.grid.units import metres_per
 from reefgrid.grid.window import Window
-from reefgrid.tiling import blocks
-from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.operation import Raster, as_layer
 from reefgrid.tiling.resources import using
 from reefgrid.tiling.scheduler import iter_blocks
-from reefgrid_kernels import terrain
+from reefgrid_kernels import rings
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
 
+Positive = Literal["up", "down"]
 Edges = Literal["plane", "nodata", "arcgis"]
 EDGE_RULES = {
-    "plane": terrain.EDGES_PLANE,
-    "nodata": terrain.EDGES_NODATA,
-    "arcgis": terrain.EDGES_ARCGIS,
+    "plane": rings.EDGES_PLANE,
+    "nodata": rings.EDGES_NODATA,
+    "arcgis": rings.EDGES_ARCGIS,
 }
-MAX_SIZE = 1001
 
 
 def metres_per_height(layer: Layer) -> float:
@@ -62,62 +61,31 @@ def stated_sign(layer: Layer) -> str | None:
     return layer.meaning.positive or layer.grid.positive
 
 
-def window_cells(size: int | str, layer: Layer) -> int:
-    """A window's odd width in cells, from cells or from a length."""
-    if isinstance(size, str) and not size.strip().isdigit():
-        across = parse_length(size, "size") / typical_cell_metres(layer.grid)
-        cells = 2 * int(across / 2 + 1e-6) + 1
-    else:
-        cells = int(size)
-    if (
-        not 3 <= cells <= MAX_SIZE
-        or cells % 2 == 0
-        or (not isinstance(size, str) and cells != size)
-    ):
-        raise InputError(
-            f"`size` must be an odd number of cells from 3 to {MAX_SIZE}, or a length that spans "
-            f"as many, such as '250 m'. It is {size!r}, on cells of "
-            f"{typical_cell_metres(layer.grid):.4g} m.",
-            "size",
-        )
-    return cells
+def signed(elevation: Raster, positive: Positive | None, argument: str = "elevation") -> Layer:
+    layer = as_layer(elevation, argument)
+    return layer.described(replace(layer.meaning, positive=positive or layer.meaning.positive))
 
 
-class Gradient:
-    """The eastward and northward rise over a window of `size` cells."""
+@dataclass(frozen=True)
+class Spacing:
+    grid: Grid
+    metres_per_height: float
 
-    def __init__(self, layer: Layer, size: int, edges: Edges) -> None:
-        self.halo, self.edges = size // 2, EDGE_RULES[edges]
-        self._grid = layer.grid
-        self._rise = metres_per_height(layer) * (-1 if stated_sign(layer) == "down" else 1)
-        if (distortion := east_west_distortion(layer.grid)) > TOLERATED_DISTORTION:
+    @classmethod
+    def of(cls, layer: Layer, matters: bool = True) -> "Spacing":
+        spacing = cls(layer.grid, metres_per_height(layer))
+        if matters and (distortion := east_west_distortion(layer.grid)) > TOLERATED_DISTORTION:
             logger.warning(
                 "The projection of '%s' changes scale by %.1f%% from its middle to its sides, and "
                 "gradients there are off by as much. Regrid it to UTM or longitude and latitude.",
                 layer, 100 * distortion,
             )  # fmt: skip
+        return spacing
 
-    def __repr__(self) -> str:
-        return f"Gradient{self.halo, self.edges, self._rise}"
-
-    def derive(self, finish: Callable[..., None], margin: int, window: Window, z: Array) -> Array:
-        """`finish(p, q, out)` for each step of `z`, where p and q have a halo of `margin`."""
-        reach = self.halo + margin
-        sizes = row_metres(self._grid, window.top - reach, window.bottom + reach)
-        dx, dy = (each / self._rise for each in sizes)
-        kernel = terrain.horn_gradient if self.halo == 1 else terrain.fitted_gradient
-        out = allocate((len(z), *window.shape))
-        # A band of rows at a time, so that the gradient never leaves the processor's cache.
-        height, width = window.shape
-        band = max(2**16 // width, 16 * reach)
-        buffers = np.empty((2, min(band, height) + 2 * margin, width + 2 * margin), np.float32)
-        for frame, result in zip(blocks.dense(z), out, strict=True):
-            for top in range(0, height, band):
-                rows = min(band, height - top)
-                p, q = buffers[:, : rows + 2 * margin]
-                kernel(frame[top : top + rows + 2 * reach], dx[top:], dy[top:], self.edges, p, q)
-                finish(p, q, result[top : top + rows])
-        return out
+    def in_heights(self, window: Window) -> tuple[Array, Array]:
+        """The width and height of each row's cells, in the unit of the heights."""
+        dx, dy = row_metres(self.grid, window.top, window.bottom)
+        return dx / self.metres_per_height, dy / self.metres_per_height
 
 
 class SignCheck:
@@ -130,6 +98,8 @@ class SignCheck:
     def __init__(self, layer: Layer) -> None:
         self._layer, self._lock = layer, threading.Lock()
         self._sign = stated_sign(layer)
+        # What turns the values into heights.
+        self.sign = -1 if self._sign == "down" else 1
         self._settled = self._sign == "up"
         if self._sign == UNKNOWN:
             raise self._refusal("has been negated or scaled since its sign was stated")

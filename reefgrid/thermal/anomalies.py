@@ -8,7 +8,6 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.periods import DAY, DAY_OF_YEAR, NOMINAL_YEAR, unit_of
-from reefgrid.grid.time import TimeAxis
 from reefgrid.grid.units import CELSIUS
 from reefgrid.io.stages import kept
 from reefgrid.temporal.gaps import every_step
@@ -36,7 +35,8 @@ def anomaly(sst: Raster, climatology: Raster | float) -> Layer:
     sst
         Daily, weekly or monthly sea surface temperature, in Celsius or kelvin.
     climatology
-        On the same cells: 12 months or 366 days, or a static raster or one temperature.
+        On the same cells: 12 months, a static raster or one temperature; for daily SST, also 366
+        days.
     """
     sst = as_layer(sst, "sst")
     meaning = Meaning("anomaly", CELSIUS, "SST anomaly")
@@ -73,7 +73,7 @@ def cortad(
     Parameters
     ----------
     sst
-        Daily or weekly sea surface temperature. Days are averaged over ISO weeks.
+        Daily or weekly sea surface temperature. Each step goes into the ISO week of its date.
     index
         `ssta` is a week's SST minus that week's climatology, and `tsa` minus the warmest week's.
         `ssta_dhw` and `tsa_dhw` sum those of 1 °C or more over 12 weeks, and `ssta_frequency` and
@@ -89,14 +89,15 @@ def cortad(
     times = require_dates(sst, "sst")
     if not (times.is_daily or times.is_weekly):
         raise InputError(f"'{sst}' has {times}, but `sst` must be daily or weekly.", "sst")
-    weekly = _weekly(every_step(sst, max_gap, "sst"), min_coverage)
+    groups = Groups.by_period(every_step(sst, max_gap, "sst"), "week")
+    weekly = mean_celsius(groups.without_partial_ends(min_coverage), min_coverage)
     usual = _weekly_climatology(sst, weekly, years, min_coverage)
     kind, _, summary = index.partition("_")
     if kind == "tsa":
         baseline = kept(Reduced(Groups.whole(usual), Running("max"), usual.meaning, min_coverage=1))
     else:
         weeks = require_dates(weekly, "sst")
-        baseline = take_steps(kept(usual), _week_numbers(_middles(weeks)), weeks)
+        baseline = take_steps(kept(usual), _week_numbers(weeks.starts + weeks.to_middle), weeks)
     named = {"ssta": "SST anomaly", "tsa": "Thermal stress anomaly"}[kind]
     anomalies = excess(weekly, baseline, Meaning(index, CELSIUS, f"{named} (CoRTAD)"))
     if summary == "dhw":
@@ -108,18 +109,6 @@ def cortad(
     return anomalies
 
 
-def _weekly(sst: Layer, min_coverage: float) -> Layer:
-    if require_dates(sst, "sst").is_weekly:
-        return in_celsius(sst, "sst")
-    return mean_celsius(
-        Groups.by_period(sst, "week").without_partial_ends(min_coverage), min_coverage
-    )
-
-
-def _middles(weeks: TimeAxis) -> Array:
-    return weeks.starts + 3 * DAY * (weeks.period == "week")
-
-
 def _week_numbers(middles: Array) -> Array:
     """From 0. The rare 53rd week joins the 52nd."""
     return np.minimum((middles - middles.astype("M8[Y]")) // (7 * DAY), _WEEKS - 1)
@@ -129,7 +118,7 @@ def _weekly_climatology(
     sst: Layer, weekly: Layer, years: Sequence[int] | None, min_coverage: float
 ) -> Layer:
     times = require_dates(weekly, "sst")
-    middles, used = _middles(times), np.setdiff1d(weekly.steps, weekly.blank_steps)
+    middles, used = times.starts + times.to_middle, np.setdiff1d(weekly.steps, weekly.blank_steps)
     if years is not None:
         first, stop = span_of(years)
         # The week that holds a year's first or last day may reach beyond the record.

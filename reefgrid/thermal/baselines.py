@@ -259,7 +259,7 @@ def twelve_months(layer: Layer, argument: str) -> Layer:
     starts, order = np.unique(in_nominal_year(times.starts), return_index=True)
     if unit_of(times.period) != "month" or not len(times) == starts.size == 12:
         message = f"'{layer}' has {times}, but `{argument}` must have one step for each month."
-        raise InputError(f"{message} Make one with `climatology`.", argument)
+        raise InputError(f"{message} Make one with `climatology`, by month.", argument)
     return (
         layer if times.is_cyclic else take_steps(layer, order, TimeAxis.of(starts, MONTH_OF_YEAR))
     )

@@ -15,12 +15,12 @@ from reefgrid.temporal.gaps import every_day
 from reefgrid.temporal.grouping import Groups, fewest_steps, first_month
 from reefgrid.temporal.reductions import check_options
 from reefgrid.thermal.excess import baseline_on, excess
-from reefgrid.thermal.stress import HOTSPOT, alerts, degree_weeks_of, hotspot_and_dhw
+from reefgrid.thermal.stress import ALERTS, HOTSPOT, alerts, degree_weeks_of, hotspot_and_dhw
 from reefgrid.tiling.layer import require_dates
 from reefgrid.tiling.operation import Raster, Table, as_layer, operation, rehearsed
 from reefgrid_kernels.jit import Array
 
-_ALERTS = ("watch", "warning", *(f"alert_level_{number}" for number in range(1, 6)))
+_FIRST_DAYS = [f"first_{name.lower().replace(' ', '_')}" for name in ALERTS[1:]]
 # A DHW reaches a level once it rounds to it in hundredths, as it does for an alert.
 _LEVELS = {4: 3.995, 8: 7.995}
 # Near the sea's coolest, when the last summer has left the window and the next has not begun.
@@ -132,7 +132,7 @@ def _season(
     peak = np.fmax.reduce(dhw)
     row = {"peak_dhw": known(peak), "peak_date": first_day((dhw == peak) & (peak > 0))}
     row["peak_alert"] = known(np.fmax.reduce(levels))
-    row |= {f"first_{name}": first_day(levels >= code) for code, name in enumerate(_ALERTS, 1)}
+    row |= {name: first_day(levels >= code) for code, name in enumerate(_FIRST_DAYS, 1)}
     for number, (name, level) in enumerate(_LEVELS.items()):
         row[f"days_dhw_{name}"] = known((dhw > np.float32(level)).sum(axis=0))
         # The share of the cells with a value stands for any part of the reef under the land mask.

@@ -22,6 +22,7 @@ from reefgrid_kernels import heat
 from reefgrid_kernels.jit import Array
 
 NOAA_DAYS = 84
+ALERTS = ("No stress", "Watch", "Warning", *(f"Alert Level {number}" for number in range(1, 6)))
 HOTSPOT = Meaning("hotspot", CELSIUS, "HotSpot")
 _DHW = Meaning("dhw", DEGREE_WEEKS, "Degree heating weeks")
 
@@ -144,7 +145,9 @@ def alert_level(sst: Raster, baseline: Raster | float, *, days: int = 7, max_gap
         How many days to take the highest of. 1 gives the daily alert.
     """
     pair = hotspot_and_dhw(as_layer(sst, "sst"), baseline, max_gap)
-    meaning = Meaning("alert_level", None, "Bleaching alert level", "classes")
+    meaning = Meaning(
+        "alert_level", None, "Bleaching alert level", "classes", labels=tuple(enumerate(ALERTS))
+    )
     daily = Mapped(_alerts, pair, meaning, identity="alerts", copies=0)
     if days == 1:
         return daily

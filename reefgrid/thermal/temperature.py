@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.units import CELSIUS, KELVIN, temperature_scale
+from reefgrid.grid.units import CELSIUS, KELVIN, UNLABELLED_KELVIN_ABOVE, temperature_scale
 from reefgrid.grid.window import Window
 from reefgrid.temporal.grouping import Groups, Reduced
 from reefgrid.temporal.reductions import Running
@@ -16,8 +16,7 @@ from reefgrid.tiling.mapped import Mapped
 from reefgrid_kernels import heat
 from reefgrid_kernels.jit import Array
 
-# No sea is near 150 on either scale, so unlabelled values say for themselves which they are on.
-_KELVIN_ABOVE = {KELVIN: -np.inf, CELSIUS: np.inf, None: 150}
+_KELVIN_ABOVE = {KELVIN: -np.inf, CELSIUS: np.inf, None: UNLABELLED_KELVIN_ABOVE}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ class ArrayLayer(Layer):
         super().__init__(orientation.grid, times, meaning, identity=identity)
         if source := array.encoding.get("source"):
             self.files = frozenset([str(source)])
+        self.files |= _zarr_stores(self._origin)
         if variable.chunks:
             self.files = self.files.union(*(each.files for each in layers_in(self._origin)))
         if times is not None and (chunks := self._variable.chunks):
@@ -121,6 +122,18 @@ class ArrayLayer(Layer):
         adopted = plan.known_task(wanted)
         assert adopted is not None
         return adopted
+
+
+def _zarr_stores(data: Any) -> set[str]:
+    """xarray notes a variable's file, but not its store, which lies under its wrappers."""
+    layers = data.dask.layers if isinstance(data, dask.array.Array) else {}
+    stores = set()
+    for each in [data, *(x[name] for name, x in layers.items() if name.startswith("original-"))]:
+        while (inner := getattr(each, "array", None)) is not None:
+            each = inner
+        if root := getattr(getattr(getattr(each, "_array", None), "store", None), "root", None):
+            stores.add(str(root))
+    return stores
 
 
 def _chunks_between(edges: list[int], start: int, stop: int) -> range:

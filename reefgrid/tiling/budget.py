@@ -105,14 +105,10 @@ def plan_tiles(
                 pending.pop()
                 continue
             if share == plan.share:
-                roots = job.build(plan, tile, part)
-                tasks = in_time_order(roots)
-                peak = peak_bytes(tasks) + max((task.scratch for task in tasks), default=0)
-                plan.end_tile(min(budget.tile - peak, _MOST_KEPT_BYTES))
-                if peak <= budget.tile:
-                    for task in tasks:
-                        task.queued = True
-                    yield Tile(roots, tasks, peak, job.work(tile))
+                # A name for the tile, held while this waits, would keep all its results alive.
+                planned = [_plan_tile(plan, job, tile, part, budget)]
+                if (peak := planned[0].peak) <= budget.tile:
+                    yield planned.pop()
                     continue
                 if tile.size <= _SMALLEST_TILE and plan.share <= _SMALLEST_SHARE:
                     raise _too_little_memory(
@@ -123,6 +119,16 @@ def plan_tiles(
                     )
                 plan.share /= 2
             pending.append((job.tiles(plan, tile), plan.share))
+
+
+def _plan_tile(plan: Plan, job: Job, tile: Window, part: Part, budget: Budget) -> Tile:
+    roots = job.build(plan, tile, part)
+    tasks = in_time_order(roots)
+    peak = peak_bytes(tasks) + max((task.scratch for task in tasks), default=0)
+    plan.end_tile(min(budget.tile - peak, _MOST_KEPT_BYTES))
+    for task in tasks if peak <= budget.tile else ():
+        task.queued = True
+    return Tile(roots, tasks, peak, job.work(tile))
 
 
 def require_memory(subject: str, needed: int, alternative: str) -> None:

@@ -130,3 +130,10 @@ def require_dates(layer: Layer, argument: str) -> TimeAxis:
         message = f"'{layer}' is a climatology, which has no years."
         raise InputError(f"{message} `{argument}` must be a time series.", argument)
     return times
+
+
+def require_static(layer: Layer, argument: str) -> Layer:
+    if layer.times is not None:
+        message = f"'{layer}' has {layer.times}, but `{argument}` must be static."
+        raise InputError(f"{message} Use `select` or `aggregate`.", argument)
+    return layer

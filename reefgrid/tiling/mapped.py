@@ -61,6 +61,8 @@ def in_step(layers: Sequence[Layer]) -> list[Layer]:
 class Mapped(Layer):
     """`function(window, *blocks)`, where each block has `halo` more cells on every side.
 
+    A halo that differs from place to place is a function that gives a window's rows and columns.
+
     Static inputs arrive with one step, for the function to broadcast. If `skips_empty`, a block
     with an empty input is empty. `task_cells` spreads a costly function over several tasks.
     While it runs, it takes the memory of `copies` blocks besides its result.
@@ -73,7 +75,7 @@ class Mapped(Layer):
         meaning: Meaning,
         *,
         identity: object = None,
-        halo: int = 0,
+        halo: int | Callable[[Window], tuple[int, int]] = 0,
         skips_empty: bool = True,
         task_cells: int | None = None,
         copies: float = 1,
@@ -82,13 +84,13 @@ class Mapped(Layer):
         self._function, self._halo, self._copies = function, halo, copies
         self._skips_empty, self._task_cells = skips_empty, task_cells
         # A time series' pieces are too large to keep for the next tile.
-        self.overlaps_inputs = halo > 0 and self.times is None
+        self.overlaps_inputs = halo != 0 and self.times is None
         for source in (x for x in inputs if skips_empty and x.blank_steps.size):
             is_blank = np.isin(self._input_steps(source, self.steps), source.blank_steps)
             self.blank_steps = np.union1d(self.blank_steps, np.flatnonzero(is_blank))
 
     def _padded(self, window: Window) -> Window:
-        return window.grow(self._halo, self._halo)
+        return window.grow(*(self._halo(window) if callable(self._halo) else (self._halo,) * 2))
 
     def input_windows(self, window: Window) -> list[Window]:
         return [self._padded(window)] * len(self.inputs)

@@ -85,8 +85,13 @@ def tile_blocks(plan: Plan, layer: Layer, tile: Window, part: Part) -> list[tupl
     return [(block, series.take(block)) for block in plan.blocks(layer, tile, steps)]
 
 
-def map_blocks(function: Callable[..., Any], layers: Sequence[Layer], title: str) -> Results:
-    """The small results of `function(window, *blocks)` over layers that are static or in step."""
+def map_blocks(
+    function: Callable[..., Any], layers: Sequence[Layer], title: str, copies: float
+) -> Results:
+    """The results of `function(window, steps, *blocks)` over layers that are static or in step.
+
+    It takes the memory of `copies` of the blocks. With just one, its results must be small.
+    """
     longest = max(layers, key=lambda layer: layer.steps.size)
 
     def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
@@ -94,8 +99,9 @@ def map_blocks(function: Callable[..., Any], layers: Sequence[Layer], title: str
         tasks = []
         for block in plan.blocks(longest, tile, longest.steps):
             refs = [series.take(block if x.times else x.steps) for x, series in sources]
-            tasks.append(Task(function, tile, *refs))
-            tasks[-1].scratch = len(layers) * blocks.block_bytes(block.size, tile)
+            nbytes = blocks.block_bytes(block.size, tile)
+            tasks.append(Task(function, tile, block, *refs, nbytes=nbytes if copies > 1 else 0))
+            tasks[-1].scratch = int(copies * len(layers) * nbytes)
         return tasks
 
     return run_jobs([Job(layers, longest.grid.window, build)], title)

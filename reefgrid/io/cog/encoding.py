@@ -13,6 +13,7 @@ from isal import isal_zlib
 from reefgrid.errors import InputError
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
+from reefgrid.tiling.buffers import allocate
 from reefgrid_kernels import blocks as kernels
 from reefgrid_kernels.jit import Array
 
@@ -136,36 +137,35 @@ class Encoding:
             nodata_bits = np.float32(self.nodata).view(np.uint32)
             kernels.predict_floats(values.view(np.uint32), _plain(box), nodata_bits, out)
             return out
-        cells = self.padded(values, box, (self.side, self.side))
-        cells[:, 1:] -= cells[:, :-1].copy()
-        return cells
-
-    def padded(self, values: Array, box: Window, shape: tuple[int, int]) -> Array:
-        """A box of stored numbers in their own type, with nodata for NaN and beyond the box."""
-        cells, held = np.full(shape, self.nodata, self.dtype), values[box.slices]
-        rounded = held if self.is_float else np.rint(held)
-        np.copyto(cells[box.within(box).slices], rounded, "unsafe", where=~np.isnan(held))
-        return cells
+        out = np.empty((self.side, self.side), self.dtype)
+        kernels.predict_integers(values, _plain(box), float(self.nodata), out)
+        return out
 
     def _to_stored(self, frame: Array) -> Array:
         """The numbers that the file will hold, refusing any that it cannot."""
         if blocks.is_empty(frame) or (self.is_float and np.isnan(self.nodata)):
             return frame
-        stored, unfit = frame, frame == np.float32(self.nodata)
-        if not self.is_float:
-            stored, limits = (
-                np.rint(frame / np.float64(self.scale)).astype("f4"),
-                np.iinfo(self.dtype),
-            )
-            unfit = (stored < limits.min) | (stored >= limits.max + 1) | (stored == self.nodata)
-            unfit |= (not self.rounds) & (np.abs(stored - frame) > 0)
-        if unfit.any():
-            raise InputError(
-                f"{self.name} has the value {frame[unfit][0]:g}, which {self.dtype} with scale "
-                f"{self.scale:g} and nodata {self.nodata:g} cannot hold. Change one of the three.",
-                about=self.name,
-            )
-        return stored
+        if self.is_float:
+            if not (unfit := frame[frame == np.float32(self.nodata)]).size:
+                return frame
+        else:
+            limits, stored = np.iinfo(self.dtype), allocate(frame.shape)
+            ends = float(limits.min), float(limits.max)
+
+            def fits(values: Array) -> bool:
+                rules = float(self.scale), ends, float(self.nodata), self.rounds
+                return kernels.to_whole(values, *rules, stored.reshape(-1))
+
+            if fits(unfit := blocks.dense(frame).reshape(-1)):
+                return stored
+            while unfit.size > 1:  # Halve it down to the first value at fault.
+                first, second = np.array_split(unfit, 2)
+                unfit = second if fits(first) else first
+        raise InputError(
+            f"{self.name} has the value {unfit[0]:g}, which {self.dtype} with scale "
+            f"{self.scale:g} and nodata {self.nodata:g} cannot hold. Change one of the three.",
+            about=self.name,
+        )
 
 
 def _halved(window: Window) -> Window:

@@ -1,0 +1,36 @@
+"""Jenks's natural breaks, by Fisher's exact dynamic programme."""
+
+import numpy as np
+
+from reefgrid_kernels.jit import Array, kernel
+
+
+@kernel
+def natural_breaks(counts: Array, sums: Array, out: Array) -> None:
+    """How many of the ascending values lie below each break. `counts` and `sums` are their running
+    totals, from 0.
+
+    The least squared deviation within classes is the greatest sum of (sum² / count). A class's best
+    start never moves back as its end moves on, so each layer is found by halving.
+    """
+    n = counts.size - 1
+    best, starts = sums * sums / np.maximum(counts, 1), np.zeros((out.size, n + 1), np.int32)
+    for layer in range(out.size):
+        earlier, best = best, np.full(n + 1, -np.inf)
+        spans = [(layer + 2, n, layer + 1, n - 1)]
+        while spans:
+            first, last, lowest, highest = spans.pop()
+            end = (first + last) // 2
+            for start in range(lowest, min(highest, end - 1) + 1):
+                score = earlier[start] + (sums[end] - sums[start]) ** 2 / (
+                    counts[end] - counts[start]
+                )
+                if score > best[end]:
+                    best[end], starts[layer, end] = score, start
+            if first < end:
+                spans.append((first, end - 1, lowest, int(starts[layer, end])))
+            if end < last:
+                spans.append((end + 1, last, int(starts[layer, end]), highest))
+    end = n
+    for layer in range(out.size - 1, -1, -1):
+        end = out[layer] = starts[layer, end]

@@ -1,0 +1,117 @@
+"""The grid that covers another in a given CRS and at a given resolution."""
+
+import math
+import re
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, parse_crs, reproject, same_crs
+from reefgrid.grid.metres import cell_metres, typical_cell_metres
+from reefgrid.grid.units import parse_length
+from reefgrid_kernels.jit import Array
+
+_MOST_CELLS_ACROSS = 5_000_000
+_PER_DEGREE = {"deg": 1, "°": 1, "arcmin": 60, "arcsec": 3600}
+_PROBES = 129
+
+
+def covering(source: Grid, crs: str | None, resolution: float | str | None) -> Grid:
+    """In the source's own CRS it starts from the source's corner, and otherwise from the origin."""
+    x, y, own = _outline(source)
+    middle = (
+        [float(np.nanmedian(each)) for each in reproject(x, y, own, LONGITUDE_LATITUDE)]
+        if crs
+        else []
+    )
+    if str(crs).lower() == "utm":
+        crs = f"EPSG:{(32601 if middle[1] >= 0 else 32701) + int((middle[0] + 180) % 360 // 6)}"
+    wkt = own if crs is None else parse_crs(crs).to_wkt()
+    is_same = source.mesh is None and same_crs(wkt, own)
+    if is_same and resolution is None:
+        return source
+    x, y = reproject(x, y, own, wkt)
+    if np.isnan(x).any():
+        raise InputError(
+            f"The raster, {source}, reaches beyond where {crs} holds. Cut it with `clip`.", "crs"
+        )
+    if (is_geographic := parse_crs(wkt).is_geographic) and not is_same:
+        x, y = _round_the_globe(source, x, y)
+    bounds = x.min(), y.min(), x.max(), y.max()
+    side = _side(source, wkt, resolution, bounds)
+    west, north = (
+        (source.west, source.north)
+        if is_same
+        else (math.floor(bounds[0] / side + 1e-6) * side, math.ceil(bounds[3] / side - 1e-6) * side)
+    )
+    north = min(north, max(90, bounds[3])) if is_geographic else north
+    height, width = (
+        max(math.ceil(x / side - 1e-6), 1) for x in (north - bounds[1], bounds[2] - west)
+    )
+    width = min(width, math.ceil(360 / side - 1e-6)) if is_geographic else width
+    unit = parse_crs(wkt).axis_info[0].unit_name
+    if max(height, width) > _MOST_CELLS_ACROSS or (is_geographic and side > 20):
+        raise InputError(
+            f"A `resolution` of {side:g} {unit}s gives {height} x {width} cells. A plain number is "
+            "in the CRS's own unit, so give a length such as '250 m'.",
+            "resolution",
+        )
+    return Grid(wkt, float(west), float(north), side, side, height, width)
+
+
+def _outline(source: Grid) -> tuple[Array, Array, str]:
+    if source.mesh is not None:
+        every = max(min(source.window.shape) // _PROBES, 1)
+        cut = np.ix_(*(np.r_[0:n:every, n - 1] for n in source.window.shape))
+        x, y = source.mesh.longitudes[cut].astype(float), source.mesh.latitudes[cut].astype(float)
+        return x[np.isfinite(x + y)], y[np.isfinite(x + y)], parse_crs(LONGITUDE_LATITUDE).to_wkt()
+    rows, columns = np.meshgrid(*(np.linspace(0, n, _PROBES) for n in source.window.shape))
+    x, y = source.coordinates(rows.ravel(), columns.ravel())
+    return x, y.clip(-90, 90) if source.is_geographic else y, source.wkt
+
+
+def _round_the_globe(source: Grid, x: Array, y: Array) -> tuple[Array, Array]:
+    """Longitudes that run on past 180°, from the far side of the widest gap between them."""
+    ordered = np.sort((x + 180) % 360 - 180)
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    rows, columns = source.locate(np.zeros(2), np.array([-90.0, 90]), LONGITUDE_LATITUDE)
+    held = (rows > 0) & (rows < source.height) & (columns > 0) & (columns < source.width)
+    if held.any() or gaps.max() < 10:
+        return np.array([-180.0, 180]), np.append(y, np.array([-90, 90])[held])
+    west = ordered[(gaps.argmax() + 1) % gaps.size]
+    return west + (ordered - west) % 360, y
+
+
+def _side(
+    source: Grid, wkt: str, resolution: float | str | None, bounds: tuple[float, ...]
+) -> float:
+    is_geographic = parse_crs(wkt).is_geographic
+    angle = re.fullmatch(r"\s*([\d.]+)\s*(deg|°|arc[ -]?min|arc[ -]?sec)\w*\s*", str(resolution))
+    if angle and not is_geographic:
+        raise InputError(
+            f"`resolution` is {resolution}, but the CRS is not in degrees. Give a length.",
+            "resolution",
+        )
+    if angle:
+        side = parse_length(angle[1], "resolution") / _PER_DEGREE[re.sub("[ -]", "", angle[2])]
+    elif resolution is not None and not re.search("[a-df-z]", str(resolution).lower()):
+        side = float(resolution)
+    else:
+        # Measured on the new grid, where a unit of a projection need not be a true metre.
+        unit = 1e-3 if is_geographic else 1.0
+        probe = Grid(
+            wkt, (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2, unit, unit, 1, 1
+        )
+        if resolution is None:
+            area = math.prod(float(x[source.height // 2]) for x in cell_metres(source))
+            side = float(f"{unit * math.sqrt(area) / typical_cell_metres(probe):.3g}")
+        else:
+            nominal = (
+                typical_cell_metres(probe) / unit
+                if is_geographic
+                else parse_crs(wkt).axis_info[0].unit_conversion_factor
+            )
+            side = parse_length(resolution, "resolution") / nominal
+    if not 0 < side < math.inf:
+        raise InputError(f"`resolution` must be above zero, not {resolution}.", "resolution")
+    return side

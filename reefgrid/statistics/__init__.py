@@ -1,0 +1,1 @@
+"""Spatial statistics and classes."""

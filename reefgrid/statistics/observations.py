@@ -1,0 +1,126 @@
+"""A table's values at places, and which places are one another's neighbours."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, spatial
+
+from reefgrid.errors import InputError
+from reefgrid.grid.space import Space
+from reefgrid.io.tables.columns import evaluate, numeric_column
+from reefgrid.models.prediction import predict
+from reefgrid.spatial.place_tables import with_shapes
+from reefgrid.spatial.shapes import middles
+from reefgrid.tiling.budget import require_memory
+from reefgrid.tiling.operation import is_rehearsing
+from reefgrid_kernels.jit import Array
+
+logger = logging.getLogger(__name__)
+
+_BYTES_PER_LINK = 100
+FEWEST = 4
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The table's `rows` that have both a place and a value. `places` is (point, axis)."""
+
+    space: Space
+    places: Array
+    values: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, data: Any, value: str | None, model: Any, argument: str) -> "Observations":
+        table = with_shapes(data, argument)
+        if (value is None) == (model is None):
+            raise InputError(
+                "Give either `value`, a column or an expression, or a `model` for its residuals."
+            )
+        if model is None:
+            values = _numbers(table, str(value), "value")
+        elif not hasattr(model, "response"):
+            raise InputError(
+                "`model` must come from `fit`. For another, give its residuals as `value`.", "model"
+            )
+        else:
+            values = (
+                _numbers(table, model.response, "model")
+                - predict(model, table)["prediction"].to_numpy()
+            )
+        if is_rehearsing():  # The values may be a stand-in's.
+            count = 2 * FEWEST
+            return cls(
+                Space(table.crs.to_wkt(), True),
+                np.eye(count, 3) + np.arange(count)[:, None],
+                np.arange(count) ** 2.0,
+                np.arange(0),
+            )
+        x, y, wkt = middles(table.geometry)
+        rows = np.flatnonzero(np.isfinite(values + x + y))
+        if rows.size < len(table):
+            logger.warning(
+                "Left out %d of %d rows, which lack a place or a value.",
+                len(table) - rows.size,
+                len(table),
+            )
+        if rows.size < FEWEST or not np.ptp(values[rows]):
+            raise InputError(
+                f"This needs {FEWEST} or more places whose values vary, "
+                f"and has {rows.size}. Check the table.",
+                argument,
+            )
+        space = Space.around(x[rows], y[rows], wkt)
+        return cls(space, space.places(x[rows], y[rows], wkt).T.copy(), values[rows], rows)
+
+    def within(self, metres: float, argument: str, coincident: bool) -> Any:
+        """A matrix of ones for the other points up to a distance away."""
+        tree, reach, count = (
+            spatial.KDTree(self.places),
+            self.space.straight(metres) * (1 + 1e-12),
+            self.values.size,
+        )
+        self._require_room(int(tree.count_neighbors(tree, reach)), argument)
+        first, second = tree.query_pairs(reach, output_type="ndarray").T
+        is_kept = coincident | (self.places[first] != self.places[second]).any(axis=1)
+        half = sparse.coo_array(
+            (np.ones(is_kept.sum()), (first[is_kept], second[is_kept])), (count, count)
+        )
+        return (half + half.T).tocsr()
+
+    def nearest(self, k: int) -> Any:
+        """A matrix of ones for each point's `k` nearest others."""
+        if not 1 <= k < (count := self.values.size) - 1:
+            raise InputError(f"`neighbours` must be from 1 to {count - 2}, not {k}.", "neighbours")
+        self._require_room(k * count, "neighbours")
+        found = spatial.KDTree(self.places).query(self.places, k + 1, workers=-1)[1]
+        # Among several at one place, a point need not come first in its own list, or at all.
+        is_own = found == np.arange(count)[:, None]
+        is_own[~is_own.any(axis=1), -1] = True
+        return sparse.csr_array(
+            (np.ones(k * count), found[~is_own], k * np.arange(count + 1)), (count, count)
+        )
+
+    def farthest_from_any(self) -> float:
+        """The least distance that gives every point a neighbour."""
+        distinct = np.unique(self.places, axis=0)
+        apart = (
+            spatial.KDTree(distinct).query(distinct, 2)[0][:, 1].max() if len(distinct) > 1 else 0
+        )
+        return float(self.space.over_ground(apart))
+
+    @staticmethod
+    def _require_room(links: int, argument: str) -> None:
+        if (needed := links * _BYTES_PER_LINK) > 10**7:
+            require_memory(f"A list of {links} neighbours", needed, f"or lessen `{argument}`")
+
+
+def _numbers(table: Any, text: str, argument: str) -> Array:
+    values = (
+        numeric_column(table, text, argument) if text in table else evaluate(table, text, argument)
+    )
+    if values.dtype == object:
+        raise InputError(f"'{text}' gives text, and this needs numbers.", argument)
+    return np.asarray(values, float)

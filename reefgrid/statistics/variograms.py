@@ -1,0 +1,231 @@
+"""The empirical semivariogram, and the spherical model of it."""
+
+import functools
+import itertools
+import logging
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from reefgrid.errors import InputError
+from reefgrid.grid.space import Space
+from reefgrid.grid.units import parse_length
+from reefgrid.grid.window import Window
+from reefgrid.io.tables.columns import as_table, numeric_column
+from reefgrid.models.model import Model
+from reefgrid.spatial.distribution import summary_of, survey
+from reefgrid.spatial.place_tables import with_files
+from reefgrid.statistics.observations import Observations
+from reefgrid.tiling.layer import Layer, require_static
+from reefgrid.tiling.operation import (
+    Raster,
+    Table,
+    as_layer,
+    is_raster,
+    is_rehearsing,
+    operation,
+    rehearsed,
+)
+from reefgrid.tiling.scheduler import run_tasks
+from reefgrid.tiling.tasks import Task
+from reefgrid_kernels import nearest
+from reefgrid_kernels.jit import Array
+
+logger = logging.getLogger(__name__)
+
+_MOST_BINS = 10_000
+_POINTS_PER_TASK = 512
+# How many times the last bin's distance the range may be.
+_LONGEST_RANGE = 20
+
+
+@operation
+@rehearsed
+def variogram(
+    data: Table | Raster,
+    *,
+    value: str | None = None,
+    model: Model | None = None,
+    cutoff: float | str | None = None,
+    width: float | str | None = None,
+    max_points: int = 50_000,
+) -> Table:
+    """Half the mean squared difference of all pairs, in bins of distance. Computes at once.
+
+    Each bin that has `pairs` is a row, with their mean `distance_m` and their `semivariance`.
+
+    Parameters
+    ----------
+    data
+        A table with shapes, or a static raster.
+    value, model
+        For a table, as for `autocorrelation`.
+    cutoff, width
+        The last bin's end and each bin's width, in metres or as lengths. By default a third of the
+        data's diagonal, and a fifteenth of that, as in gstat.
+    max_points
+        Of more points or cells than this, about so many are drawn at random, the same each time.
+    """
+    last, step = (
+        None if x is None else parse_length(x, name)
+        for name, x in (("cutoff", cutoff), ("width", width))
+    )
+    if max_points < 100 or 0 in (last, step):
+        raise InputError("`cutoff` and `width` must be above 0, and `max_points` at least 100.")
+    layer = as_layer(data, "data") if is_raster(data) else None
+    if layer and (value is not None or model is not None):
+        raise InputError(
+            "`value` and `model` apply to a table, and `data` is a raster. Leave them out.", "data"
+        )
+    found = _cells(layer, max_points) if layer else Observations.of(data, value, model, "data")
+    sums = (
+        np.ones((3, 3))
+        if is_rehearsing()
+        else _binned(found, last, step, max_points if layer is None else math.inf)
+    )
+    pairs, distances, squares = sums[:, sums[0] > 0]
+    if not pairs.size:
+        raise InputError("No two points are within the `cutoff`. Widen it.", "cutoff")
+    columns = {
+        "distance_m": found.space.over_ground(distances / pairs),
+        "semivariance": squares / pairs / 2,
+    }
+    return with_files(
+        pd.DataFrame(columns | {"pairs": pairs.astype(int)}), data, [x for x in (layer, model) if x]
+    )
+
+
+def _is_drawn(numbers: Array, share: float) -> Array:
+    """By a hash (splitmix64), so that the draw does not depend on the tiles."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray((bits >> np.uint64(11)) < share * 2**53)
+
+
+def _cells(layer: Layer, most: int) -> Observations:
+    require_static(layer, "data")
+    grid, count = (
+        layer.grid.require_regular(layer, "data"),
+        summary_of(layer, "data").require_spread(layer, "data").n,
+    )
+    numbers = values = np.arange(0)
+    if not is_rehearsing():
+        numbers, values = survey(
+            [layer],
+            functools.partial(_draw, grid.width, most / count),
+            _joined,
+            "cells",
+            most,
+            copies=14,
+        )
+    if count > most:
+        logger.info("The variogram of '%s' uses %d of its %d cells.", layer, numbers.size, count)
+    space, (rows, columns) = Space.of(grid), np.divmod(numbers, grid.width)
+    return Observations(
+        space,
+        space.places(*grid.coordinates(rows + 0.5, columns + 0.5), grid.wkt).T,
+        values.astype(float),
+        numbers,
+    )
+
+
+def _draw(
+    width: int, share: float, window: Window, steps: Array, block: Array
+) -> tuple[Array, Array]:
+    rows, columns = np.nonzero(~np.isnan(block[0]))
+    numbers = (rows + window.top) * width + columns + window.left
+    chosen = _is_drawn(numbers, share)
+    return numbers[chosen], block[0, rows[chosen], columns[chosen]]
+
+
+def _joined(parts: Iterable[tuple[Array, Array]]) -> list[Array]:
+    numbers, values = map(np.concatenate, zip(*parts, strict=True))
+    return [np.sort(numbers), values[np.argsort(numbers)]]
+
+
+def _binned(found: Observations, cutoff: float | None, width: float | None, most: float) -> Array:
+    chosen = _is_drawn(np.arange(found.values.size), most / found.values.size)
+    if not chosen.all():
+        logger.info("The variogram uses %d of the %d points.", chosen.sum(), chosen.size)
+    places, values = found.places[chosen], found.values[chosen]
+    extents = np.ptp(places, axis=0)
+    cutoff = cutoff or max(float(found.space.over_ground(np.linalg.norm(extents))) / 3, 1e-3)
+    width = width or cutoff / 15
+    if cutoff / width > _MOST_BINS:
+        raise InputError(
+            f"Bins of {width:g} m up to {cutoff:g} m are over {_MOST_BINS}. Widen `width`.", "width"
+        )
+    edges = found.space.straight(
+        np.append(width * np.arange(math.ceil(cutoff / width - 1e-9)), cutoff)
+    )
+    # Sorted along the longest axis, most pairs beyond the cutoff are never looked at.
+    order = np.argsort(places[:, extents.argmax()], kind="stable")
+    places, values = np.roll(places[order], -extents.argmax(), axis=1).T.copy(), values[order]
+
+    def pair(first: int, last: int) -> Array:
+        nearest.bin_pairs(places, values, first, last, edges, sums := np.zeros((3, edges.size - 1)))
+        return sums
+
+    spans = itertools.pairwise([*range(0, values.size, _POINTS_PER_TASK), values.size])
+    return np.asarray(sum(run_tasks(Task(pair, *span) for span in spans)))
+
+
+@operation
+@rehearsed
+def spherical_fit(variogram: Table) -> Table:
+    """One row with the spherical model of least squares, every bin counting alike.
+
+    It has the `nugget`, `partial_sill`, `sill`, `range_m` and `sum_of_squares`. Beyond the range,
+    places are no more alike than any others.
+
+    Parameters
+    ----------
+    variogram
+        From `variogram`, with three or more bins.
+    """
+    table = as_table(variogram, "variogram")
+    distances, observed = (
+        numeric_column(table, x, "variogram") for x in ("distance_m", "semivariance")
+    )
+    if distances.size < 3 or not np.isfinite(distances + observed).all():
+        raise InputError(
+            "A fit needs three or more bins with values. Lessen the variogram's `width`.",
+            "variogram",
+        )
+
+    def solve(logarithm: float) -> tuple[Any, float]:
+        share = np.minimum(distances / math.exp(logarithm), 1)
+        sills, residual = optimize.nnls(
+            np.column_stack([np.ones_like(share), 1.5 * share - 0.5 * share**3]), observed
+        )
+        return sills, residual**2
+
+    # Given the range, the rest is linear. The sum of squares may dip more than once along it.
+    tried = np.linspace(
+        math.log(distances[distances > 0].min()), math.log(_LONGEST_RANGE * distances.max()), 400
+    )
+    best = int(np.argmin([solve(each)[1] for each in tried]))
+    around = tried[max(best - 1, 0)], tried[min(best + 1, tried.size - 1)]
+    logarithm = optimize.minimize_scalar(
+        lambda x: solve(x)[1], bounds=around, options={"xatol": 1e-10}
+    ).x
+    (nugget, partial), squares = solve(logarithm)
+    reach = math.exp(logarithm) if partial > 1e-9 * nugget and best else 0.0
+    nugget, partial = (nugget, partial) if reach else (nugget + partial, 0.0)
+    if reach > distances.max():
+        logger.warning(
+            "The variogram is still rising at its cutoff, so its range and sill are extrapolated."
+        )
+    row = {
+        "nugget": nugget,
+        "partial_sill": partial,
+        "sill": nugget + partial,
+        "range_m": reach,
+        "sum_of_squares": squares,
+    }
+    return with_files(pd.DataFrame([row]), table, [])

@@ -1,0 +1,157 @@
+"""Parts of the seabed: bands of depth, and the Benthic Terrain Modeler's zones."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from reefgrid.errors import InputError
+from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.units import parse_length
+from reefgrid.grid.window import Window
+from reefgrid.terrain.surface import Positive, SignCheck, metres_per_height, signed
+from reefgrid.tiling.fingerprints import digest
+from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.mapped import Mapped, common_grid
+from reefgrid.tiling.operation import Raster, Table, as_layer, operation
+from reefgrid_kernels.jit import Array
+
+_MEASURES = ("BroadBPI", "FineBPI", "Slope", "Depth")
+
+
+@operation
+def depth_mask(
+    elevation: Raster,
+    *,
+    shallowest: float | str = 0,
+    deepest: float | str | None = None,
+    positive: Positive | None = None,
+) -> Layer:
+    """1 where the seabed lies within a range of depths, ends included, and 0 elsewhere.
+
+    Parameters
+    ----------
+    elevation, positive
+        As for `aspect`.
+    shallowest, deepest
+        Below the surface, in metres or as lengths such as "100 ft". By default, all that is sea.
+    """
+    layer = signed(elevation, positive)
+    check, metres = SignCheck(layer), metres_per_height(layer)
+    top, bottom = (
+        parse_length(shallowest, "shallowest"),
+        math.inf if deepest is None else parse_length(deepest, "deepest"),
+    )
+    if top > bottom:
+        raise InputError(
+            f"`shallowest` is {top:g} m, below `deepest`. Exchange them.", "shallowest"
+        )
+    low, high = sorted(np.float32(-check.sign * depth / metres) for depth in (top, bottom))
+
+    def within(window: Window, z: Array) -> Array:
+        check(z)
+        return np.where(np.isnan(z), z, (z >= low) & (z <= high))
+
+    meaning = Meaning("depth_mask", None, f"From {top:g} to {bottom:g} m deep", "mask")
+    return Mapped(within, [layer], meaning, identity=("within", low, high), copies=2)
+
+
+@operation
+def benthic_zones(
+    dictionary: Table,
+    *,
+    broad_bpi: Raster,
+    fine_bpi: Raster,
+    slope: Raster,
+    elevation: Raster,
+    positive: Positive | None = None,
+) -> Layer:
+    """Classify the seabed by a Benthic Terrain Modeler dictionary. The first row that fits wins.
+
+    A cell that fits none is 0. As in that program, a bound that stands alone includes its own
+    value, and a pair of bounds excludes both.
+
+    Parameters
+    ----------
+    dictionary
+        A table with `Class`, `Zone`, and a `_Lower` and an `_Upper` column for each of `BroadBPI`,
+        `FineBPI`, `Slope` and `Depth`. Depths are in the raster's unit: below the surface, or
+        heights if any bound is negative.
+    broad_bpi, fine_bpi
+        From `standardised_bpi`.
+    slope
+        In degrees.
+    elevation, positive
+        As for `aspect`.
+    """
+    codes, names, bounds = _rules(dictionary)
+    layers = {
+        "broad_bpi": as_layer(broad_bpi, "broad_bpi"),
+        "fine_bpi": as_layer(fine_bpi, "fine_bpi"),
+    }
+    layers |= {"slope": as_layer(slope, "slope"), "elevation": signed(elevation, positive)}
+    common_grid(layers, "Derive them all from one raster.")
+    for name in ("broad_bpi", "fine_bpi"):
+        if layers[name].meaning.units == "m":
+            message = f"'{layers[name]}' is in metres, but a dictionary's bounds are standardised."
+            raise InputError(f"{message} Pass it through `standardised_bpi`.", name)
+    check = SignCheck(layers["elevation"]) if np.isfinite(bounds[:, -1]).any() else None
+    sign = np.float32((check.sign if check else 1) * (1 if (bounds[:, -1] < 0).any() else -1))
+
+    def classify(window: Window, *measures: Array) -> Array:
+        if check:
+            check(measures[-1])
+        values = np.broadcast_arrays(*measures[:-1], sign * measures[-1])
+        out = np.zeros(values[0].shape, np.float32)
+        for code, row in zip(codes[::-1], bounds[::-1], strict=True):
+            fits = np.ones(out.shape, bool)
+            for each, (low, high) in zip(values, row, strict=True):
+                if not np.isnan(low):
+                    fits &= each >= low if np.isnan(high) else each > low
+                if not np.isnan(high):
+                    fits &= each <= high if np.isnan(low) else each < high
+            np.copyto(out, np.float32(code), where=fits)
+        out[np.isnan(sum(values))] = np.nan
+        return out
+
+    labels = dict(zip([0, *codes.tolist()], ["Unclassified", *names], strict=True))
+    meaning = Meaning(
+        "benthic_zones", None, "Benthic zones", "classes", labels=tuple(sorted(labels.items()))
+    )
+    layer = Mapped(
+        classify, list(layers.values()), meaning, identity=digest(codes, bounds, sign), copies=4
+    )
+    layer.files |= set(dictionary.attrs.get("files", ()))
+    return layer
+
+
+def _rules(dictionary: Any) -> tuple[Array, list[str], Array]:
+    """Each row's class, its name, and its (measure, lower or upper) bounds."""
+    from reefgrid.io.tables.columns import as_table, numeric_column, require_columns
+
+    def plain(name: object) -> str:
+        return re.sub(r"[\W_]", "", str(name).lower())
+
+    sides = [f"{measure}_{side}" for measure in _MEASURES for side in ("Lower", "Upper")]
+    spelt = {plain(name): name for name in ("Class", "Zone", *sides)}
+    table = as_table(dictionary, "dictionary").rename(columns=lambda x: spelt.get(plain(x), x))
+    require_columns(table, list(spelt.values()), "dictionary", "The dictionary")
+    codes = numeric_column(table, "Class", "dictionary")
+    if not (codes.size and ((codes % 1 == 0) & (codes >= 1) & (codes < 2**15)).all()):
+        raise InputError("Give each row of the dictionary a `Class` from 1 to 32767.", "dictionary")
+    bounds = np.column_stack([numeric_column(table, name, "dictionary") for name in sides]).reshape(
+        -1, 4, 2
+    )
+    for row, measure in np.argwhere(bounds[..., 0] >= bounds[..., 1]):
+        low, high = bounds[row, measure]
+        raise InputError(
+            f"Class {codes[row]:g} of the dictionary has {_MEASURES[measure]} from {low:g} to "
+            f"{high:g}, which nothing can fit. Put the smaller number under `_Lower`.",
+            "dictionary",
+        )
+    return (
+        codes.astype(int),
+        table["Zone"].fillna("").astype(str).tolist(),
+        bounds.astype(np.float32),
+    )
