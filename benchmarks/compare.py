@@ -9,7 +9,7 @@ import rasterio
 
 def read(path):
     with rasterio.open(path) as file:
-        return file.read(1, masked=True).filled(np.nan)
+        return file.read(1, masked=True).astype("float32").filled(np.nan)
 
 
 ours, theirs = Path(sys.argv[1]), Path(sys.argv[2])

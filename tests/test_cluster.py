@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import reefgrid as rg
 from reefgrid.cli import main
+from reefgrid.tiling.resources import using
 from synthetic import (
     contents,
     degrees,
@@ -177,3 +178,27 @@ outputs: {alert: "${out}/alert.nc", seasons: "${out}/a.csv", station: "${out}/b.
     assert_array_equal(rg.open_raster("far/alert.nc"), rg.open_raster("near/alert.nc"))
     for name in ("a.csv", "b.csv"):
         assert Path("far", name).read_text() == Path("near", name).read_text()
+
+
+def test_the_seascape_equals_that_on_threads(client):
+    surface = raster(seabed((200, 200)))
+
+    def write(folder):
+        land = rg.depth_mask(surface, deepest=45)
+        layers = [
+            rg.standardised_bpi(rg.bpi(surface, inner=2, outer=6)),
+            rg.slope_of_aspect(surface),
+            rg.curvature(surface),
+            rg.distance(land),
+            rg.classify(rg.fill_gaps(surface, max_distance=20)),
+            rg.getis_ord(surface, output="classes"),
+        ]
+        return [
+            contents(x.path)
+            for x in rg.write({f"{folder}/{n}.tif": x for n, x in enumerate(layers)})
+        ]
+
+    with tiles_of(9000):
+        far = write("far")
+    with using(client=False):
+        assert write("near") == far

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -352,3 +353,18 @@ def test_the_fagatele_bay_dictionary_and_a_broken_one(data):
 def test_refusals(call, message):
     with pytest.raises(rg.InputError, match=message):
         call(raster(seabed((9, 9))))
+
+
+def test_the_seascape_catalog_runs_on_the_aleutians_across_180(data):
+    where = {
+        "data": data,
+        "out": Path("out").absolute(),
+        "seabed": data / "seabed/aleutians_etopo.tif",
+    }
+    assert len(rg.run(Path(__file__).parents[1] / "catalogs/seascape.yaml", vars=where)) == 16
+    heights, distances = (
+        streamed(rg.open_raster(where["seabed"])),
+        read_cog("out/distance_to_land.tif")[0],
+    )
+    assert_array_equal(distances == 0, heights > 0)
+    assert pd.read_csv("out/zone_areas.csv").cells.sum() == heights.size

@@ -86,7 +86,9 @@ class FileLayer(Layer):
     def pieces(self, plan: Plan, window: Window) -> list[Window]:
         if self.times is not None:
             return list(super().pieces(plan, window))
-        cells = max(self._storage.cells, _STATIC_PIECE_CELLS)
+        # Each piece opens the file again, so over a large area they are twice as wide.
+        is_large = plan.extent(self, window).size > 64 * _STATIC_PIECE_CELLS
+        cells = max(self._storage.cells, _STATIC_PIECE_CELLS * (1 + is_large))
         return [tile & self.grid.window for tile in self._storage.tiles(window, cells, whole=True)]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
