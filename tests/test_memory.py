@@ -39,9 +39,9 @@ STEPS = {
     "two passes": "b: {op: aggregate, raster: sst, how: mean}, "
     "a: {op: alert_level, sst: sst, baseline: b}, out: {op: aggregate, raster: a, how: peak_date}",
     "bpi": "b: {op: bpi, elevation: z, inner: 9, outer: 40}, out: {op: standardised_bpi, bpi: b}",
-    "quadratic": "c: {op: curvature, elevation: z, size: 9}, r: {op: roughness, elevation: z, size: 9}, "
-    "out: {op: calc, expression: c + r, inputs: [c, r]}",
-    "distance": "m: {op: depth_mask, elevation: z, deepest: 42}, out: {op: distance, to: m}",
+    "quadratic": "c: {op: curvature, elevation: z, size: 9}, "
+    "r: {op: roughness, elevation: z, size: 9}, out: {op: calc, expression: c + r, inputs: [c, r]}",
+    "distance": "l: {op: depth_mask, elevation: z, deepest: 42}, out: {op: distance, to: l}",
     "classes": "c: {op: classify, raster: z}, out: {op: getis_ord, data: c, output: classes}",
     "zonal": "out: {op: zonal, zones: t, rasters: [sst, z], how: [mean, median], buffer: 200}",
     "sample": "d: {op: dhw, sst: sst, baseline: 29}, out: {op: sample, points: t, rasters: [d, z]}",
