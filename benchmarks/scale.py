@@ -43,6 +43,23 @@ def heat(root):
     measure("10 times the area", wider, HEAT_CATALOG, "--force")
 
 
+def decades(root):
+    base = prepared(root, "heat_300", "daily_sst", 300)
+    for years in (3, 30):
+        folder = prepared(root, f"years_{years}", "linked_days", base, round(365.25 * years) + 1)
+        catalog = f"""
+sources: {{sst: {LINKED}}}
+steps:
+  mmm: {{op: mmm, sst: sst, years: [2020, {2019 + years}]}}
+  alert: {{op: alert_level, sst: sst, baseline: mmm}}
+  peak: {{op: aggregate, raster: alert, how: max, by: year, year_start: 7}}
+outputs: {{peak: peak.tif}}
+"""
+        measure(
+            f"{years} years at 300²: MMM, then each season's top alert", folder, catalog, "--force"
+        )
+
+
 def terrain(root):
     base = prepared(root, "terrain_8192", "seabed", 8192)
     measure("terrain", base, TERRAIN_CATALOG, "--force")
@@ -67,6 +84,12 @@ def mur(root):
     )
 
 
+def surveys(root):
+    base = prepared(root, "heat_1024", "daily_sst", 1024)
+    print("DHW at 10,000 dated surveys, from Python, that touch", flush=True)
+    helper("surveys.py", base, prepared(root, "heat_wide", "repeated_sst", base, 2, 5))
+
+
 def cluster(root):
     helper("cluster.py", prepared(root, "terrain_8192", "seabed", 8192) / "seabed.tif")
 
@@ -88,7 +111,7 @@ outputs: {{dhw: "{{time}}.tif"}}
     measure("after one new day", folder, catalog)
 
 
-PARTS = {each.__name__: each for each in (heat, terrain, mur, cluster, rerun)}
+PARTS = {each.__name__: each for each in (heat, decades, terrain, mur, surveys, cluster, rerun)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -1,5 +1,6 @@
 """DHW at 10,000 dated surveys, by how many chunks they touch. Usage: SMALL_GRID LARGE_GRID"""
 
+import logging
 import statistics
 import sys
 import time
@@ -31,6 +32,7 @@ def measure(folder, chunks):
 
 
 if __name__ == "__main__":
+    logging.disable()
     small, large = sys.argv[1:]
     for arguments in ((small, 1), (large, 1), (large, 2), (large, 5), (large, 10)):
         measure(*arguments)

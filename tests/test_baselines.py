@@ -277,10 +277,8 @@ def test_compare_is_not_misled_by_a_kelvin_label(sst):
 
 
 def test_compare_needs_one_grid_and_one_unit():
-    fine, coarse = (
-        degrees(np.arange(16.0).reshape(4, 4), units="m"),
-        degrees([[2.5, 4.5], [10.5, 12.5]], dx=0.02),
-    )
+    fine = degrees(np.arange(16.0).reshape(4, 4), units="m")
+    coarse = degrees([[2.5, 4.5], [10.5, 12.5]], dx=0.02)
     with pytest.raises(rg.InputError, match="Give `like`"):
         rg.compare(fine, coarse)
     assert_allclose(rg.compare(fine, coarse, like=coarse).iloc[0], [4, 1, 0, 0, 0], atol=1e-6)

@@ -47,10 +47,8 @@ def test_the_japanese_indices_equal_plain_numpy():
     Path("c.yaml").write_text(examples("docs/heat.md", "yaml")[0])
     rg.run("c.yaml")
     # The two records differ by a constant, so splicing gives the long one back.
-    months, sst = (
-        long.resample(time="MS").mean().to_numpy(),
-        long.sel(time=slice("2013", None)).to_numpy(),
-    )
+    months = long.resample(time="MS").mean().to_numpy()
+    sst = long.sel(time=slice("2013", None)).to_numpy()
     slope, intercept = np.polyfit(np.arange(1985, 2016), months.reshape(31, -1), 1)
     mmm = (intercept + 1988.2857 * slope).reshape(12, 2, 2).max(axis=0)
     warmest = months.reshape(31, 12, 2, 2).max(axis=1)

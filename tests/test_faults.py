@@ -39,11 +39,9 @@ def stall(*args):
 setattr(owner, name, stall)
 command()
 """
-COMPUTING, LAYING_OUT, RENAMING = (
-    "reefgrid.io.cog.spool.Spool.add",
-    "reefgrid.io.cog.spool.Spool.read",
-    "pathlib.Path.replace",
-)
+COMPUTING = "reefgrid.io.cog.spool.Spool.add"
+LAYING_OUT = "reefgrid.io.cog.spool.Spool.read"
+RENAMING = "pathlib.Path.replace"
 
 
 @pytest.fixture

@@ -33,10 +33,8 @@ def test_an_alert_is_judged_on_the_dhw_in_hundredths():
 
 def test_alerts_equal_noaas_at_lizard_island(data):
     path = data / "sst/lizard_island_crw_2010-2025.nc"
-    sst, mmm = (
-        rg.open_raster(path, variable="CRW_SST"),
-        rg.open_raster(data / "sst/lizard_island_mmm.tif"),
-    )
+    sst = rg.open_raster(path, variable="CRW_SST")
+    mmm = rg.open_raster(data / "sst/lizard_island_mmm.tif")
     for days, name, count in ((1, "CRW_BAA", 5430), (7, "CRW_BAA_7D_MAX", 5424)):
         ours, noaa = rg.alert_level(sst, mmm, days=days), rg.open_raster(path, variable=name)
         shared = np.intersect1d(ours.time, noaa.time)

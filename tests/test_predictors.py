@@ -173,10 +173,8 @@ def test_fill_gaps_weighs_the_cells_within_reach(seed, cells, reach):
     values = seabed((14, 16), seed, holes=0.5)
     values[:8, :8] = np.nan
     x, y = (each.ravel() for each in centres(raster(values)))
-    squared, known = (
-        np.subtract.outer(x, x) ** 2 + np.subtract.outer(y, y) ** 2,
-        ~np.isnan(values.ravel()),
-    )
+    squared = np.subtract.outer(x, x) ** 2 + np.subtract.outer(y, y) ** 2
+    known = ~np.isnan(values.ravel())
     weights = (squared <= reach**2) * known / squared.clip(1)
     with np.errstate(invalid="ignore"):
         expected = np.where(

@@ -38,10 +38,8 @@ def test_bilinear_is_exact_on_a_plane_across_projections():
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear"])
 def test_refining_equals_gdal(method):
-    source, like = (
-        raster(seabed((20, 20), holes=0)),
-        raster(np.zeros((70, 70)), west=500_001, dx=3.1),
-    )
+    source = raster(seabed((20, 20), holes=0))
+    like = raster(np.zeros((70, 70)), west=500_001, dx=3.1)
     theirs = source.rio.write_nodata(nan).rio.reproject_match(like, resampling=Resampling[method])
     assert_allclose(rg.regrid(source, like=like, method=method)[:, :64], theirs[:, :64], atol=1e-4)
 
@@ -102,10 +100,8 @@ def test_grids_that_do_not_overlap_are_refused():
 )
 def test_chunking_changes_nothing(method, dx, cells, reach, seed):
     values = np.stack([seabed((25, 25), seed + step, holes=0.4).round() for step in (0, 1)])
-    source, like = (
-        degrees(values, west=146.999, north=-14.47, dx=0.001),
-        raster(np.zeros((14, 12)), dx=dx),
-    )
+    source = degrees(values, west=146.999, north=-14.47, dx=0.001)
+    like = raster(np.zeros((14, 12)), dx=dx)
     whole = rg.regrid(source, like=like, method=method, max_distance=reach).to_numpy()
     assert np.isfinite(whole).any()
     with tiles_of(cells, 1):

@@ -362,9 +362,7 @@ def test_the_seascape_catalog_runs_on_the_aleutians_across_180(data):
         "seabed": data / "seabed/aleutians_etopo.tif",
     }
     assert len(rg.run(Path(__file__).parents[1] / "catalogs/seascape.yaml", vars=where)) == 16
-    heights, distances = (
-        streamed(rg.open_raster(where["seabed"])),
-        read_cog("out/distance_to_land.tif")[0],
-    )
+    heights = streamed(rg.open_raster(where["seabed"]))
+    distances = read_cog("out/distance_to_land.tif")[0]
     assert_array_equal(distances == 0, heights > 0)
     assert pd.read_csv("out/zone_areas.csv").cells.sum() == heights.size

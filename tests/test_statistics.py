@@ -28,10 +28,8 @@ def florida(reference):
 @pytest.mark.parametrize("case", ["1", "1_5", "3", "1_5_gaps"])
 def test_gi_star_equals_spdeps(reference, case):
     table = pd.read_csv(reference / "getis_ord.csv", comment="#")
-    expected, radius = (
-        table[f"z_radius_{case}"],
-        float(case.removesuffix("_gaps").replace("_", ".")),
-    )
+    expected = table[f"z_radius_{case}"]
+    radius = float(case.removesuffix("_gaps").replace("_", "."))
     cells = raster(table.value.where(expected.notna()).to_numpy().reshape(12, 15))
     assert_allclose(
         rg.getis_ord(as_points(cells), value="v", radius=10 * radius).gi_z,
@@ -110,10 +108,8 @@ def test_the_tests_moments_are_those_of_all_permutations():
     table = points([0, 10, 25, 31, 7, 50], [0, 3, 9, 30, 22, 12], UTM, v=[1.0, 2, 4, 9, 3, 20])
     found = rg.autocorrelation(table, value="v", radius=30, weights="binary")
     apart = spatial.distance_matrix(*[table.get_coordinates()] * 2)
-    w, d = (
-        (apart > 0) & (apart <= 30),
-        np.array(list(itertools.permutations(table.v - table.v.mean()))),
-    )
+    w = (apart > 0) & (apart <= 30)
+    d = np.array(list(itertools.permutations(table.v - table.v.mean())))
     moran = 6 / w.sum() * np.einsum("pi,ij,pj->p", d, w, d) / (d[0] @ d[0])
     geary = (
         5 / (2 * w.sum()) * ((d[:, :, None] - d[:, None]) ** 2 * w).sum(axis=(1, 2)) / (d[0] @ d[0])

@@ -198,10 +198,8 @@ def test_each_cells_warmest_month():
     warmth, values = (
         x.resample(time="MS").mean().to_numpy().reshape(3, 12, 2, 3) for x in (sst, light)
     )
-    own, usual = (
-        warmth.argmax(axis=1),
-        np.broadcast_to(warmth.mean(axis=0).argmax(axis=0), (3, 2, 3)),
-    )
+    own = warmth.argmax(axis=1)
+    usual = np.broadcast_to(warmth.mean(axis=0).argmax(axis=0), (3, 2, 3))
     assert np.unique(usual).size > 2
     assert (own != usual).any()
     for decider, month in ((sst, own), (rg.climatology(sst, years=(2001, 2003)), usual)):

@@ -185,10 +185,8 @@ def test_a_series_has_a_row_for_each_zone_and_date():
     assert list(found)[:4] == ["reef", "date", "sst_mean", "sst_percentile"]
     assert found.groupby("reef").z_mean.nunique().eq(1).all()
     for day in sst:
-        alone, rows = (
-            rg.zonal(zones, {"sst": day}, **options),
-            found[found.date == day.time.to_numpy()],
-        )
+        alone = rg.zonal(zones, {"sst": day}, **options)
+        rows = found[found.date == day.time.to_numpy()]
         assert_allclose(
             rows[["sst_mean", "sst_percentile"]], alone[["sst_mean", "sst_percentile"]], rtol=1e-7
         )
@@ -245,10 +243,8 @@ def test_site_series_equals_sampling_each_date():
 
 
 def test_reef_seasons_follow_their_definitions():
-    sst, reef = (
-        seasonal_sea(2001, 2004, (1, 2), seed=3, warming=0.4),
-        shapely.box(145.007, -14.002, 145.011, -14.001),
-    )
+    sst = seasonal_sea(2001, 2004, (1, 2), seed=3, warming=0.4)
+    reef = shapely.box(145.007, -14.002, 145.011, -14.001)
     found = rg.reef_seasons(table([reef]), sst, 28.3)
     assert found.season.tolist() == ["2001-09--2002-08", "2002-09--2003-08", "2003-09--2004-08"]
     cells = (sst.to_numpy()[:, 0] - 28.3).round(2)

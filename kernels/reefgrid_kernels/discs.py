@@ -54,11 +54,9 @@ def _sum_runs(totals: Array, y: int, x: int, runs: Array, power: int, out: Array
     """For the centres from (y, x) eastward. Each run is weighted by a power of its row."""
     out[:] = 0
     for south, west, east in runs:
-        before, after, weight = (
-            totals[y + south][x + west :],
-            totals[y + south][x + east :],
-            south**power,
-        )
+        before = totals[y + south][x + west :]
+        after = totals[y + south][x + east :]
+        weight = south**power
         for k in range(out.size):
             out[k] += after[k] - before[k] if power == 0 else weight * (after[k] - before[k])
 
@@ -147,10 +145,8 @@ def _above_plane(sums: Array, x: int, centre: int) -> float:
     along_u, along_v = uz - pull * mean_u * mean_z, vz - pull * mean_v * mean_z
     determinant = a * c - b * b
     if determinant > 1e-9 * (a + c) ** 2:
-        east, south = (
-            (along_u * c - along_v * b) / determinant,
-            (along_v * a - along_u * b) / determinant,
-        )
+        east = (along_u * c - along_v * b) / determinant
+        south = (along_v * a - along_u * b) / determinant
     else:  # They lie on one line through the centre.
         east, south = along_u / (a + c), along_v / (a + c)
     return east * mean_u + south * mean_v - mean_z if a + c > 0 else -mean_z

@@ -59,11 +59,9 @@ def fit_windows(z: Array, dx: Array, dy: Array, edges: int, out: Array) -> None:
                         _sum_present(z, y, column, size, present[column])
                 _normal_equations(present[x : x + size], centres[x], n_terms + 1, equations)
                 if edges == EDGES_ARCGIS:  # The missing cells are level with the centre.
-                    sums[0, x], sums[1, x], sums[4, x] = (
-                        equations[1, 6],
-                        equations[2, 6],
-                        equations[5, 6],
-                    )
+                    sums[0, x] = equations[1, 6]
+                    sums[1, x] = equations[2, 6]
+                    sums[4, x] = equations[5, 6]
                     for term in (2, 3):
                         sums[term, x] = (
                             3 * equations[term + 1, 6] - half * (half + 1) * equations[0, 6]

@@ -78,11 +78,9 @@ def extend_extremes(
 ) -> None:
     """Take in each window's missing cells too, on a plane through its centre with these rises."""
     size, width = len(values) - len(lowest) + 1, lowest.shape[1]
-    present, counts, half = (
-        np.empty(values.shape[1], np.int32),
-        np.empty(width, np.int32),
-        size // 2,
-    )
+    present = np.empty(values.shape[1], np.int32)
+    counts = np.empty(width, np.int32)
+    half = size // 2
     for y in range(len(lowest)):
         _count(values, y, size, present, counts)
         for x in range(width):
@@ -94,7 +92,5 @@ def extend_extremes(
                 for i in range(size if present[x + j] < size else 0):
                     if np.isnan(values[y + i, x + j]):
                         height = centre + p * (j - half) + q * (half - i)
-                        lowest[y, x], highest[y, x] = (
-                            min(lowest[y, x], height),
-                            max(highest[y, x], height),
-                        )
+                        lowest[y, x] = min(lowest[y, x], height)
+                        highest[y, x] = max(highest[y, x], height)

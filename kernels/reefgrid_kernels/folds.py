@@ -144,10 +144,8 @@ def roll(
                 tail, counts = tails[position + 1], tail_counts[position + 1]
                 results = out[step - window + 1][start : start + run]
                 for cell in range(results.size):
-                    n, result = (
-                        counts[cell] + head_counts[cell],
-                        _joined(how, tail[cell], head[cell]),
-                    )
+                    n = counts[cell] + head_counts[cell]
+                    result = _joined(how, tail[cell], head[cell])
                     results[cell] = np.nan if n < needed else result / n if averages else result
             if position == window - 1 and step + 1 < len(values):
                 for back in range(min(window - 1, step + 1)):

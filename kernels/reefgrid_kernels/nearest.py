@@ -31,11 +31,9 @@ def _radius(places: Array, box: Array, x: float, y: float, z: float) -> float:
     for row in range(top, bottom):
         stride = 1 if row in (top, bottom - 1) else max(right - left - 1, 1)
         for column in range(left, right, stride):
-            a, b, c = (
-                places[0, row, column] - x,
-                places[1, row, column] - y,
-                places[2, row, column] - z,
-            )
+            a = places[0, row, column] - x
+            b = places[1, row, column] - y
+            c = places[2, row, column] - z
             squared = a * a + b * b + c * c
             farthest = np.inf if np.isnan(squared) else max(farthest, squared)
     return np.sqrt(farthest)
@@ -77,10 +75,8 @@ def to_segments(places: Array, segments: Array, out: Array) -> None:
         if bottom - top <= _LEAF and right - left <= _LEAF:
             _fill_leaf(places, segments, listed[stop:end], boxes[depth], leaf, out)
             continue
-        row, column = (
-            row if bottom - top > _LEAF else bottom,
-            column if right - left > _LEAF else right,
-        )
+        row = row if bottom - top > _LEAF else bottom
+        column = column if right - left > _LEAF else right
         for upper, lower in ((top, row), (row, bottom)):
             for west, beyond in ((left, column), (column, right)):
                 if upper < lower and west < beyond:
@@ -97,12 +93,10 @@ def _fill_leaf(
     for i in range(height):
         for j in range(width):
             k, y, x = i * width + j, top + i, left + j
-            xs[k], ys[k], zs[k], least[k] = (
-                places[0, y, x],
-                places[1, y, x],
-                places[2, y, x],
-                out[y, x],
-            )
+            xs[k] = places[0, y, x]
+            ys[k] = places[1, y, x]
+            zs[k] = places[2, y, x]
+            least[k] = out[y, x]
     for index in chosen:
         s = segments[index]
         segment = s[0], s[1], s[2], s[3], s[4], s[5], s[6]

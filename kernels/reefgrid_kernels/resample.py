@@ -99,7 +99,9 @@ def interpolate(
                         if not np.isnan(values[step, i, j]):
                             east = (j + corner[1] + 0.5 - column) * wide
                             away = np.sqrt(south * south + east * east)
-                            if away < distance and away <= reach:
+                            # The lower value settles a tie, so that tiles can be merged alike.
+                            is_lower = away == distance and values[step, i, j] < value
+                            if (away < distance or is_lower) and away <= reach:
                                 value, distance = values[step, i, j], away
             if np.isnan(value):
                 distance = np.nan
@@ -169,11 +171,9 @@ def inverse_distance(
                     squared = ((i - y) * tall - south[k]) ** 2 + ((j - x) * wide - east[k]) ** 2
                     weight[k] = 1 / max(squared, 1e-30) if squared <= limit else 0.0
                 for step in range(n_steps):
-                    value, total, so_far = (
-                        np.float64(values[step, i, j]),
-                        totals[step],
-                        weights[step],
-                    )
+                    value = np.float64(values[step, i, j])
+                    total = totals[step]
+                    so_far = weights[step]
                     if not np.isnan(value):
                         for k in range(lanes):
                             total[k] += weight[k] * value

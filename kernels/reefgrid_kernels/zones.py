@@ -17,10 +17,8 @@ def _add_edge(x0: float, y0: float, x1: float, y1: float, changes: Array) -> Non
     top, bottom = max(min(y0, y1), 0.0), min(max(y0, y1), len(changes))
     for row in range(int(top), int(np.ceil(bottom))):
         upper, lower = max(top, row), min(bottom, row + 1)
-        first, second = (
-            x0 + (upper - y0) / (y1 - y0) * (x1 - x0),
-            x0 + (lower - y0) / (y1 - y0) * (x1 - x0),
-        )
+        first = x0 + (upper - y0) / (y1 - y0) * (x1 - x0)
+        second = x0 + (lower - y0) / (y1 - y0) * (x1 - x0)
         west, east, height = min(first, second), max(first, second), sign * (lower - upper)
         if east <= 0:
             changes[row, 0] += height
@@ -67,11 +65,9 @@ def cover(
             for column in range(right - left):
                 share += changes[row, column]
                 if abs(share) > slivers[polygon]:
-                    rows[found], columns[found], shares[found] = (
-                        top + row,
-                        left + column,
-                        abs(share),
-                    )
+                    rows[found] = top + row
+                    columns[found] = left + column
+                    shares[found] = abs(share)
                     found += 1
         counts[polygon] = found - before
 

@@ -74,10 +74,8 @@ def boxes_in(boxes: Array, window: Window) -> tuple[Array, Array]:
 def enclosing(boxes: Array) -> Window | None:
     if not boxes.size:
         return None
-    (top, _, left, _), (_, bottom, _, right) = (
-        boxes.min(axis=0).tolist(),
-        boxes.max(axis=0).tolist(),
-    )
+    (top, _, left, _) = boxes.min(axis=0).tolist()
+    (_, bottom, _, right) = boxes.max(axis=0).tolist()
     return Window(top, bottom, left, right)
 
 

@@ -182,11 +182,9 @@ def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[
 
 
 def _summary(output: _Output, steps: Array) -> str:
-    layer, statistics, scale = (
-        output.layer,
-        output.spool.statistics(steps),
-        output.spool.encoding.scale,
-    )
+    layer = output.layer
+    statistics = output.spool.statistics(steps)
+    scale = output.spool.encoding.scale
     text = f"{layer.grid.height} x {layer.grid.width}" + f" x {steps.size} bands" * (steps.size > 1)
     if not statistics["VALID_PERCENT"]:
         return f"{text}, all nodata"

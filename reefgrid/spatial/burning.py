@@ -35,10 +35,8 @@ def burn(
     pairs = [pair for pair in zip(near, values.tolist(), strict=True) if not pair[0].is_empty]
     if not pairs:
         return blocks.constant(fill, window.shape)
-    out, place = (
-        np.full(padded.shape, fill, np.float32),
-        Affine.translation(padded.left, padded.top),
-    )
+    out = np.full(padded.shape, fill, np.float32)
+    place = Affine.translation(padded.left, padded.top)
     with _RASTERISING:
         features.rasterize(pairs, out=out, transform=place, all_touched=all_touched)
     return out[window.within(padded).slices]

@@ -9,7 +9,6 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
-from reefgrid.grid.metres import bounds_in_degrees
 from reefgrid.grid.space import Space
 from reefgrid.grid.window import Window
 from reefgrid.spatial.distribution import survey
@@ -122,8 +121,9 @@ def _all_cells(parts: Iterable[Array]) -> list[Array]:
 
 
 def _require_room(count: int) -> None:
-    if (needed := count * _BYTES_PER_SEGMENT) > 10**7:
-        require_memory(f"An outline of {count} points", needed, "or give a coarser one")
+    require_memory(
+        f"An outline of {count} points", count * _BYTES_PER_SEGMENT, "or give a coarser one"
+    )
 
 
 def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Layer]:
@@ -140,10 +140,7 @@ def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Laye
     lines[is_area] = shapely.boundary(lines[is_area])
     parts = Parts.of(lines, parts.owners)
     if space.is_flat and shapes.crs.is_geographic:
-        # A projection fails far from its own area.
-        near = np.add(bounds_in_degrees(grid), [-20, -20, 20, 20])
-        parts = parts.copies_near(near, 360)
-        parts = Parts.of(shapely.clip_by_rect(parts.shapes, *near), parts.owners)
+        parts = parts.around(grid, degrees=20)
     if not (space.is_flat and shapes.crs.equals(grid.crs)):
         longest = _LONGEST_SIDE_DEGREES if shapes.crs.is_geographic else _LONGEST_SIDE_METRES
         _require_room(int(shapely.length(parts.shapes).sum() / longest))

@@ -80,12 +80,10 @@ def _pool_sums(parts: Iterable[Any]) -> list[Array]:
     """In Python's integers, so that the mean does not depend on how the raster was cut up."""
     n, low, high, totals = 0, math.inf, -math.inf, np.zeros((3, 256), object)
     for (count, lowest, highest), sums in parts:
-        n, low, high, totals = (
-            n + count,
-            min(low, lowest),
-            max(high, highest),
-            totals + sums.astype(object),
-        )
+        n = n + count
+        low = min(low, lowest)
+        high = max(high, highest)
+        totals = totals + sums.astype(object)
     total = sum(x << exponent for exponent, x in enumerate(totals[0]))
     squares = sum(((a << 24) + b) << 2 * exponent for exponent, (a, b) in enumerate(totals[1:].T))
     count = max(n, 1)

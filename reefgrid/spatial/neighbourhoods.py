@@ -122,10 +122,8 @@ class Disc:
             raise InputError(
                 message if inner else f"`{argument}` cannot be {outer}. Give a radius.", argument
             )
-        disc, middle = (
-            cls(grid, radii[0], radii[1], in_metres),
-            Window(grid.height // 2, grid.height // 2 + 1, 0, 1),
-        )
+        disc = cls(grid, radii[0], radii[1], in_metres)
+        middle = Window(grid.height // 2, grid.height // 2 + 1, 0, 1)
         if not 1 <= (cells := max(disc.margins(middle))) <= MAX_SIZE // 2:
             raise InputError(
                 f"`{argument}` must reach from 1 to {MAX_SIZE // 2} cells, but {outer} is "
@@ -160,15 +158,11 @@ class Disc:
         slab = max(_SLAB, 4 * margin)
         for frame, result in zip(block, out, strict=True):
             for left in range(0, window.shape[1], slab):
-                z, part = (
-                    frame[:, left : left + slab + 2 * margin].copy(),
-                    result[:, left : left + slab],
-                )
+                z = frame[:, left : left + slab + 2 * margin].copy()
+                part = result[:, left : left + slab]
                 planes = 5 if rule == discs.ON_PLANE and np.isnan(z).any() else 2
-                totals, found = (
-                    allocate((planes, len(z), z.shape[1] + 1), np.int64),
-                    np.empty_like(part),
-                )
+                totals = allocate((planes, len(z), z.shape[1] + 1), np.int64)
+                found = np.empty_like(part)
                 discs.running_totals(z, float(offset), float(scale), totals)
                 discs.against_neighbours(
                     totals, *shape, rule, float(population), factor / scale, found

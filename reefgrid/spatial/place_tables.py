@@ -77,8 +77,7 @@ def labelling(places: Any, keep: Sequence[str] | None, argument: str) -> pd.Data
 def require_room(labels: pd.DataFrame, n_steps: int, n_columns: int) -> None:
     rows = len(labels) * n_steps
     needed = rows * (labels.columns.size + n_columns + 2) * _BYTES_PER_CELL
-    if needed > 10**7:
-        require_memory(f"A table of {rows} rows", needed, "or `select` fewer dates")
+    require_memory(f"A table of {rows} rows", needed, "or `select` fewer dates")
 
 
 def by_place_and_step(

@@ -162,10 +162,8 @@ def _tasks(plan: Plan, column: Column, window: Window, shares: list[Share]) -> I
     if not shares:
         return
     wanted = np.unique(np.concatenate([column.steps[indices] for indices, *_ in shares]))
-    series, spans = (
-        plan.series(column.layer, window, wanted),
-        plan.blocks(column.layer, window, wanted),
-    )
+    series = plan.series(column.layer, window, wanted)
+    spans = plan.blocks(column.layer, window, wanted)
     for indices, _, corners in shares:
         order = np.argsort(column.steps[indices], kind="stable")
         stops = np.searchsorted(column.steps[indices][order], [span[-1] for span in spans], "right")

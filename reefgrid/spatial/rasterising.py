@@ -56,10 +56,8 @@ def rasterize(
     overlap
         Which row wins a cell that several share. `max` lets any presence win.
     """
-    table, grid = (
-        with_shapes(shapes, "shapes"),
-        as_layer(like, "like").grid.require_regular("like", "like"),
-    )
+    table = with_shapes(shapes, "shapes")
+    grid = as_layer(like, "like").grid.require_regular("like", "like")
     values, meaning = _values(table, column)
     parts = on_each_turn(grid, in_cells(grid, table.geometry), grid.window)
     if not parts.owners.size:

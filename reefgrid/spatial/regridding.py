@@ -206,11 +206,9 @@ def _resample(method: _Method, places: _Places, under: Window, block: Array) -> 
     shape = (len(block), *places.window.shape)
     if blocks.is_empty(block) or (places.mask is not None and blocks.is_empty(places.mask)):
         return blocks.empty(shape)
-    block, interpolator, (rows, columns, *sizes) = (
-        blocks.dense(block),
-        method.interpolator,
-        places.find(),
-    )
+    block = blocks.dense(block)
+    interpolator = method.interpolator
+    (rows, columns, *sizes) = places.find()
     if method.name == "idw":
         return interpolator.weigh(under, block, rows, columns, method.fills_gaps).reshape(shape)
     out = allocate((len(block), rows.size))

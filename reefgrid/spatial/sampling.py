@@ -17,12 +17,7 @@ from reefgrid.temporal.reductions import Statistic
 from reefgrid.temporal.windows import LONGEST_WINDOW, rolled
 from reefgrid.tiling.layer import Layer, require_dates
 from reefgrid.tiling.mapped import take_steps
-from reefgrid.tiling.operation import (
-    Raster,
-    Table,
-    operation,
-    rehearsed,
-)
+from reefgrid.tiling.operation import Raster, Table, operation, rehearsed
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -141,9 +136,12 @@ def site_series(
             name, layer, Interpolator.of(layer, method, max_distance), table, None, "sites"
         )
         columns.append(once.at_every_step())
+    # A static raster has one step, which stands for all.
+    sizes = {
+        x: each.layer.steps.size for each in columns for x in (each.name, f"{each.name}_distance_m")
+    }
     found = {
-        name: x.reshape(len(table), x.size // max(len(table), 1) or 1).T
-        for name, x in _read(columns, "sites and dates").items()
+        name: x.reshape(-1, sizes[name]).T for name, x in _read(columns, "sites and dates").items()
     }
     result = place_tables.by_place_and_step(labels, times, found)
     return place_tables.with_files(result, sites, layers.values())

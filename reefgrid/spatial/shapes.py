@@ -57,6 +57,12 @@ class Parts(NamedTuple):
         which, turns = np.nonzero(inside)
         return self.where(which).moved(shifts[turns])
 
+    def around(self, grid: Grid, degrees: float) -> "Parts":
+        """Longitudes and latitudes cut to near a grid, since its projection fails far from it."""
+        near = np.add(bounds_in_degrees(grid), [-degrees, -degrees, degrees, degrees])
+        copies = self.copies_near(near, 360)
+        return Parts.of(shapely.clip_by_rect(copies.shapes, *near), copies.owners)
+
 
 def valid_parts(shapes: Any) -> Parts:
     """A GeoSeries' parts, mended where they cross themselves or overlap."""
@@ -113,10 +119,7 @@ def in_cells(grid: Grid, shapes: Any) -> Parts:
     """A GeoSeries' parts in (column, row) coordinates, on whichever turns meet the grid."""
     parts, wkt = valid_parts(shapes), shapes.crs.to_wkt()
     if shapes.crs.is_geographic and not grid.is_geographic:
-        # A projection fails far from its own area, so only what is near the grid goes through it.
-        near = np.add(bounds_in_degrees(grid), [-1, -1, 1, 1])
-        parts = parts.copies_near(near, 360)
-        parts = Parts.of(shapely.clip_by_rect(parts.shapes, *near), parts.owners)
+        parts = parts.around(grid, degrees=1)
     placed = parts.shapes
     if not shapes.crs.equals(grid.crs, ignore_axis_order=True):
         # Long straight sides curve in another projection.

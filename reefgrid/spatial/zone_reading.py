@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,12 +95,11 @@ def _read(requests: Sequence[Request], steps: Array, reserved: int) -> list[Stat
             whole = rankings[index].cover if index in rankings else None
             by_grid.setdefault(request.layer.grid, []).append((index, request, whole))
         jobs = [_job(group, steps) for group in by_grid.values()]
-        for index, first, window, sums, nearest, values in run_jobs(
-            jobs, "Reading zones", reserved
-        ):
-            tallies[index].add(first, sums, nearest)
-            if values is not None:
-                rankings[index].add(first, window, values)
+        for part in run_jobs(jobs, "Reading zones", reserved):
+            if part is not None:
+                tallies[part.request].add(part)
+                if part.ranked is not None:
+                    rankings[part.request].add(part.first_step, part.window, part.ranked)
         return [tally.statistics(rankings.get(index)) for index, tally in enumerate(tallies)]
 
 
@@ -110,11 +109,8 @@ def _job(group: list[tuple[int, Request, Cover | None]], steps: Array) -> Job:
     boxes = np.concatenate([zones.boxes, *(request.anchor_boxes for _, request, _ in group)])
 
     def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
-        wanted, near, tasks = (
-            np.array_split(steps, part.count)[part.number],
-            boxes_in(boxes, tile)[1],
-            [],
-        )
+        wanted, near = np.array_split(steps, part.count)[part.number], boxes_in(boxes, tile)[1]
+        tasks = []
         for piece in plan.chunks(layers, tile) if near.size and wanted.size else ():
             if (window := enclosing(boxes_in(near, piece)[1])) is None:
                 continue
@@ -143,9 +139,20 @@ def _cover(zones: Zones, window: Window) -> tuple[Cover, Array]:
     return cover, cover.cells_in(window)
 
 
-class _Reader:
-    """What one window of one raster gives to the zones."""
+class _Partial(NamedTuple):
+    """What one block of one raster gives to the zones."""
 
+    request: int
+    first_step: int
+    window: Window
+    zones: Array
+    sums: Array
+    # The steps and zones without cells of their own here, their nearest values, and how far.
+    reached: tuple[Array, Array, Array, Array]
+    ranked: Array | None
+
+
+class _Reader:
     def __init__(self, index: int, request: Request, window: Window, whole: Cover | None) -> None:
         self._index, self._request, self._window = index, request, window
         self._anchored = boxes_in(request.anchor_boxes, window)[0]
@@ -153,10 +160,10 @@ class _Reader:
         zones = self._anchored.size + boxes_in(request.zones.boxes, window)[0].size
         self.bytes_per_step = 80 * zones + (0 if self._ranked is None else 4 * self._ranked.size)
 
-    def __call__(self, covering: tuple[Cover, Array], first: int, block: Array) -> tuple[Any, ...]:
+    def __call__(self, covering: tuple[Cover, Array], first: int, block: Array) -> _Partial | None:
         (cover, cells), request = covering, self._request
         if blocks.is_empty(block):
-            return self._index, first, self._window, None, None, None
+            return None
         block, levels = blocks.dense(block), np.array(request.levels, np.float32)
         values = blocks.by_step(block)
         sums = np.empty((kernels.ABOVE + levels.size, len(block), cover.zones.size))
@@ -173,14 +180,8 @@ class _Reader:
             self._window.corner, block, steps, rows, columns, distances
         )
         ranked = None if self._ranked is None else values.take(self._ranked, axis=1)
-        return (
-            self._index,
-            first,
-            self._window,
-            (cover.zones, sums),
-            (steps, zones, nearest, distances),
-            ranked,
-        )
+        reached = steps, zones, nearest, distances
+        return _Partial(self._index, first, self._window, cover.zones, sums, reached, ranked)
 
 
 class _Tally:
@@ -190,10 +191,8 @@ class _Tally:
         self._sums[kernels.LOWEST], self._sums[kernels.HIGHEST] = np.inf, -np.inf
         self._nearest, self._distances = np.full(shape, np.nan, np.float32), np.full(shape, np.inf)
 
-    def add(self, first: int, covered: Any, reached: Any) -> None:
-        if covered is None:
-            return
-        zones, sums = covered
+    def add(self, part: _Partial) -> None:
+        first, zones, sums = part.first_step, part.zones, part.sums
         here = self._sums[:, first : first + sums.shape[1]]
         before = here[:, :, zones]
         with np.errstate(invalid="ignore"):  # The extremes start infinite.
@@ -201,16 +200,15 @@ class _Tally:
         for row, extreme in ((kernels.LOWEST, np.minimum), (kernels.HIGHEST, np.maximum)):
             merged[row] = extreme(before[row], sums[row])
         here[:, :, zones] = merged
-        steps, zones, values, distances = reached
-        is_nearer = distances < self._distances[first + steps, zones]
+        steps, zones, values, distances = part.reached
+        nearest, held = self._distances[first + steps, zones], self._nearest[first + steps, zones]
+        is_nearer = (distances < nearest) | ((distances == nearest) & (values < held))
         at = first + steps[is_nearer], zones[is_nearer]
         self._nearest[at], self._distances[at] = values[is_nearer], distances[is_nearer]
 
     def statistics(self, ranking: Ranking | None) -> Statistics:
-        request, (area, weighted, squares, total, lowest, highest, *above) = (
-            self._request,
-            self._sums,
-        )
+        request = self._request
+        area, weighted, squares, total, lowest, highest, *above = self._sums
         nearest, has_cells = self._nearest, area > 0
         unknown = np.float32(np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -62,11 +62,9 @@ def autocorrelation(
     if neighbours is not None and radius is not None:
         raise InputError("Give `neighbours` or `radius`, and not both.", "radius")
     metres = None if radius is None else parse_length(radius, "radius")
-    found, rows, counts = (
-        Observations.of(points, value, model, "points"),
-        np.zeros((2, len(_COLUMNS))),
-        (0, 0),
-    )
+    found = Observations.of(points, value, model, "points")
+    rows = np.zeros((2, len(_COLUMNS)))
+    counts = (0, 0)
     if not is_rehearsing():
         k = min(8, found.values.size - 2) if neighbours is None else neighbours
         links = (

@@ -52,10 +52,8 @@ def classify(
     labels
         The classes' names. By default, their ranges.
     """
-    layer, method = (
-        as_layer(raster, "raster"),
-        method or ("natural_breaks" if breaks is None else "fixed"),
-    )
+    layer = as_layer(raster, "raster")
+    method = method or ("natural_breaks" if breaks is None else "fixed")
     if (method == "fixed") != (breaks is not None) or (breaks is not None and classes is not None):
         raise InputError(
             "Give `breaks` for fixed classes, or else `method` and `classes` to find them.",
@@ -147,10 +145,8 @@ def class_areas(raster: Raster) -> Table:
     from reefgrid.spatial.place_tables import by_place_and_step, require_room, with_files
 
     layer = as_layer(raster, "raster")
-    areas, names = (
-        cell_areas(layer.grid.require_regular(layer, "raster")),
-        dict(layer.meaning.labels),
-    )
+    areas = cell_areas(layer.grid.require_regular(layer, "raster"))
+    names = dict(layer.meaning.labels)
     rows = np.empty((4, 0))
     if not is_rehearsing():
         (rows,) = survey(
@@ -184,10 +180,8 @@ def class_areas(raster: Raster) -> Table:
 
 def _tally(name: str, areas: Array, window: Window, steps: Array, block: Array) -> Array:
     """Rows of steps, classes, cells and square metres."""
-    found, each_area = (
-        [np.empty((4, 0))],
-        np.broadcast_to(areas[window.top : window.bottom, None], window.shape),
-    )
+    found = [np.empty((4, 0))]
+    each_area = np.broadcast_to(areas[window.top : window.bottom, None], window.shape)
     for step, frame in zip(steps, block, strict=True):
         values = frame[has_value := ~np.isnan(frame)]
         if (is_odd := (values != np.rint(values)) | (np.abs(values) >= 2**15)).any():

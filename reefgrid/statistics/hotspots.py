@@ -161,10 +161,8 @@ def _of_table(data: Any, radius: float | str | None, value: str | None, correcti
     if radius is None:
         logger.info("Gi* takes a `radius` of %.0f m, which gives every place a neighbour.", metres)
     links, n = found.within(metres, "radius", coincident=True), found.values.size
-    standard, weights = (
-        (found.values - found.values.mean()) / found.values.std(),
-        1 + links.sum(axis=1),
-    )
+    standard = (found.values - found.values.mean()) / found.values.std()
+    weights = 1 + links.sum(axis=1)
     z = np.full(len(table), np.nan)
     if not is_rehearsing():
         spread = np.sqrt(np.where(weights < n, weights * (n - weights) / (n - 1), np.nan))

@@ -77,11 +77,9 @@ class Observations:
 
     def within(self, metres: float, argument: str, coincident: bool) -> Any:
         """A matrix of ones for the other points up to a distance away."""
-        tree, reach, count = (
-            spatial.KDTree(self.places),
-            self.space.straight(metres) * (1 + 1e-12),
-            self.values.size,
-        )
+        tree = spatial.KDTree(self.places)
+        reach = self.space.straight(metres) * (1 + 1e-12)
+        count = self.values.size
         self._require_room(int(tree.count_neighbors(tree, reach)), argument)
         first, second = tree.query_pairs(reach, output_type="ndarray").T
         is_kept = coincident | (self.places[first] != self.places[second]).any(axis=1)
@@ -113,8 +111,9 @@ class Observations:
 
     @staticmethod
     def _require_room(links: int, argument: str) -> None:
-        if (needed := links * _BYTES_PER_LINK) > 10**7:
-            require_memory(f"A list of {links} neighbours", needed, f"or lessen `{argument}`")
+        require_memory(
+            f"A list of {links} neighbours", links * _BYTES_PER_LINK, f"or lessen `{argument}`"
+        )
 
 
 def _numbers(table: Any, text: str, argument: str) -> Array:

@@ -109,10 +109,8 @@ def _is_drawn(numbers: Array, share: float) -> Array:
 
 def _cells(layer: Layer, most: int) -> Observations:
     require_static(layer, "data")
-    grid, count = (
-        layer.grid.require_regular(layer, "data"),
-        summary_of(layer, "data").require_spread(layer, "data").n,
-    )
+    grid = layer.grid.require_regular(layer, "data")
+    count = summary_of(layer, "data").require_spread(layer, "data").n
     numbers = values = np.arange(0)
     if not is_rehearsing():
         numbers, values = survey(

@@ -39,10 +39,8 @@ def depth_mask(
     """
     layer = signed(elevation, positive)
     check, metres = SignCheck(layer), metres_per_height(layer)
-    top, bottom = (
-        parse_length(shallowest, "shallowest"),
-        math.inf if deepest is None else parse_length(deepest, "deepest"),
-    )
+    top = parse_length(shallowest, "shallowest")
+    bottom = math.inf if deepest is None else parse_length(deepest, "deepest")
     if top > bottom:
         raise InputError(
             f"`shallowest` is {top:g} m, below `deepest`. Exchange them.", "shallowest"

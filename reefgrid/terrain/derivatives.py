@@ -167,10 +167,8 @@ def curvature(
         `total` is -100 times the Laplacian. `profile` is the part along the slope, and `plan` the
         part across it; both are 0 on level ground.
     """
-    layer, meaning = (
-        signed(elevation, positive),
-        Meaning("curvature", "1/(100 m)", f"Curvature ({method})"),
-    )
+    layer = signed(elevation, positive)
+    meaning = Meaning("curvature", "1/(100 m)", f"Curvature ({method})")
     check, cells = SignCheck(layer), window_cells(size, layer)
     if cells == 3:
         return from_rings(f"{method}_curvature", layer, edges, meaning, check, power=-1)

@@ -39,10 +39,8 @@ class Gradient(Layer):
         return [window.grow(halo, halo)]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
-        z, wide = (
-            plan.series(self.inputs[0], self.input_windows(window)[0], steps),
-            window.grow(self.margin, self.margin),
-        )
+        z = plan.series(self.inputs[0], self.input_windows(window)[0], steps)
+        wide = window.grow(self.margin, self.margin)
         for block in plan.blocks(self, window, steps):
             task = Task(
                 _fit, self.size == 3, self.spacing, self.edges, self._terms, wide, z.take(block)
@@ -82,10 +80,8 @@ class Derived(Layer):
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         (gradient,), (padded,) = self.inputs, self.inputs[0].input_windows(window)
-        terms, z = (
-            plan.series(gradient, window, steps),
-            plan.series(gradient.inputs[0], padded, steps),
-        )
+        terms = plan.series(gradient, window, steps)
+        z = plan.series(gradient.inputs[0], padded, steps)
         for block in plan.blocks(self, window, steps):
             task = Task(
                 _derive, self._finish, self._check, window, z.take(block), terms.take(block)

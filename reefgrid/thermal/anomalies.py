@@ -43,10 +43,8 @@ def anomaly(sst: Raster, climatology: Raster | float) -> Layer:
     layer = as_layer(climatology, "climatology") if is_raster(climatology) else None
     if layer is None or layer.steps.size == 1:
         return excess(sst, baseline_on(sst, climatology, "climatology"), meaning)
-    times, is_daily = (
-        require_dates(sst, "sst"),
-        require_times(layer, "climatology").period == DAY_OF_YEAR,
-    )
+    times = require_dates(sst, "sst")
+    is_daily = require_times(layer, "climatology").period == DAY_OF_YEAR
     if unit_of(times.period) in ("quarter", "year"):
         message = f"'{sst}' has {times}, but an anomaly is taken of days, weeks or months."
         raise InputError(f"{message} Take it first, and `aggregate` afterwards.", "sst")

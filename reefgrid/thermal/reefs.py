@@ -15,7 +15,8 @@ from reefgrid.temporal.gaps import every_day
 from reefgrid.temporal.grouping import Groups, fewest_steps, first_month
 from reefgrid.temporal.reductions import check_options
 from reefgrid.thermal.excess import baseline_on, excess
-from reefgrid.thermal.stress import ALERTS, HOTSPOT, alerts, degree_weeks_of, hotspot_and_dhw
+from reefgrid.thermal.stress import ALERTS, HOTSPOT, NOAA_DAYS, alerts, hotspot_and_dhw
+from reefgrid.thermal.window_sum import sums_in_memory
 from reefgrid.tiling.layer import require_dates
 from reefgrid.tiling.operation import Raster, Table, as_layer, operation, rehearsed
 from reefgrid_kernels.jit import Array
@@ -66,10 +67,8 @@ def reef_seasons(
         The share of a season's days that must have a value. 0 also gives the season so far.
     """
     table, shapes = zone_shapes(reefs, buffer, "reefs")
-    labels, layers = (
-        place_tables.labelling(table, keep, "reefs"),
-        hotspot_and_dhw(as_layer(sst, "sst"), baseline, max_gap),
-    )
+    labels = place_tables.labelling(table, keep, "reefs")
+    layers = hotspot_and_dhw(as_layer(sst, "sst"), baseline, max_gap)
     period = counted_from(
         "year", _season_start(shapes) if year_start is None else first_month(year_start)
     )
@@ -173,19 +172,15 @@ def regional_station(
     """
     check_options(["percentile"], percentile, None)
     table, shapes = zone_shapes(regions, buffer, "regions")
-    labels, daily = (
-        place_tables.labelling(table, keep, "regions"),
-        every_day(as_layer(sst, "sst"), max_gap, "sst"),
-    )
-    hotspots, times = (
-        excess(daily, baseline_on(daily, baseline), HOTSPOT),
-        require_dates(daily, "sst"),
-    )
+    labels = place_tables.labelling(table, keep, "regions")
+    daily = every_day(as_layer(sst, "sst"), max_gap, "sst")
+    hotspots = excess(daily, baseline_on(daily, baseline), HOTSPOT)
+    times = require_dates(daily, "sst")
     place_tables.require_room(labels, len(times), 5)
     (found,) = whole_series(
         requests_for([hotspots], shapes, ("percentile",), max_distance, percentile)
     )
-    weeks = degree_weeks_of(found["percentile"])
+    weeks = sums_in_memory(found["percentile"], NOAA_DAYS)
     levels = alerts(found["percentile"], weeks)
     padded = np.pad(levels, ((6, 0), (0, 0)), constant_values=np.nan)
     columns = {"hotspot": found["percentile"], "dhw": weeks, "alert_level": levels}

@@ -53,10 +53,8 @@ def splice(
         How far coarse cells count, in metres or as a length such as "50 km". By default, two of
         them.
     """
-    coarse, fine = (
-        in_celsius(as_layer(coarse, "coarse"), "coarse"),
-        in_celsius(as_layer(fine, "fine"), "fine"),
-    )
+    coarse = in_celsius(as_layer(coarse, "coarse"), "coarse")
+    fine = in_celsius(as_layer(fine, "fine"), "fine")
     long, short = require_dates(coarse, "coarse"), require_dates(fine, "fine")
     listing = f"'{coarse}' has {long}, and '{fine}' has {short}."
     if not ((long.is_daily and short.is_daily) or long.period == short.period == "month"):

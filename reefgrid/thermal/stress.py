@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import CELSIUS
 from reefgrid.grid.window import Window
@@ -161,16 +159,6 @@ def hotspot_and_dhw(sst: Layer, baseline: Raster | float, max_gap: int) -> list[
     weeks = _degree_weeks(daily, baseline, 1, NOAA_DAYS, max_gap, +1, _DHW)
     same_days = take_steps(daily, daily.steps[NOAA_DAYS - 1 :], weeks.times)
     return [excess(same_days, baseline_on(sst, baseline), HOTSPOT), weeks]
-
-
-def degree_weeks_of(hotspots: Array) -> Array:
-    """NOAA's DHW from (day, place) HotSpots in memory, with NaN until the first full window."""
-    counted, out = np.empty_like(hotspots), np.full_like(hotspots, np.nan)
-    heat.keep_counted(hotspots, np.ones(hotspots.shape[1], np.float32), False, counted)
-    if len(hotspots) >= NOAA_DAYS:
-        windows = np.lib.stride_tricks.sliding_window_view(counted, NOAA_DAYS, axis=0)
-        out[NOAA_DAYS - 1 :] = windows.sum(axis=-1, dtype=float) / 7
-    return out
 
 
 def alerts(hotspots: Array, weeks: Array) -> Array:

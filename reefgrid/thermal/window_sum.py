@@ -87,3 +87,15 @@ def _slide(
     if not plausible:
         thermometer.celsius(window, entering)  # Raises, naming the value.
     return after, weeks
+
+
+def sums_in_memory(hotspots: Array, days: int) -> Array:
+    """Degree heating weeks of (day, place) HotSpots, with NaN until the first full window."""
+    out = np.empty_like(hotspots)
+    (zero, one) = np.full((2, hotspots.shape[1]), [[0], [1]], np.float32)
+    state = np.full((2, hotspots.shape[1]), [[0], [days]], np.int32)
+    heat.slide_window(
+        hotspots, hotspots[:-days], zero, one, np.float32(1), np.float32(np.inf), np.int32(days),
+        state, np.empty_like(state), out,
+    )  # fmt: skip
+    return out

@@ -134,7 +134,9 @@ def _plan_tile(plan: Plan, job: Job, tile: Window, part: Part, budget: Budget) -
 def require_memory(subject: str, needed: int, alternative: str) -> None:
     """For what is held whole, rather than tile by tile."""
     limits = current_resources()
-    if (total := limits.committed + int(needed / _USABLE_SHARE)) > limits.memory:
+    total = limits.committed + int(needed / _USABLE_SHARE)
+    # The allowance for libraries covers anything small.
+    if needed > 10**7 and total > limits.memory:
         raise _too_little_memory(limits, subject, total, alternative)
 
 

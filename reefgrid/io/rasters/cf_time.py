@@ -23,10 +23,8 @@ def read_times(
     """The stamps, their period if they have bounds that say, and their calendar."""
     if clock is None:
         return None, None, STANDARD
-    attrs, values = (
-        file.attrs(clock, ("units", "calendar", "bounds", "period")),
-        np.atleast_1d(file.read(clock)),
-    )
+    attrs = file.attrs(clock, ("units", "calendar", "bounds", "period"))
+    values = np.atleast_1d(file.read(clock))
     if " since " not in attrs.get("units", "") and values.size == 1:
         return None, None, STANDARD
     stamps, calendar = _decode(values, attrs, path), calendar_named(attrs.get("calendar"))

@@ -12,14 +12,8 @@ _BYTES_PER_WORKSHEET_CELL = 250
 def require_room(subject: str, rows: int, columns: int, text_bytes: int | None = None) -> None:
     per_cell = _BYTES_PER_TYPED_CELL if text_bytes is None else _BYTES_PER_TEXT_CELL
     needed = rows * (_BYTES_PER_ROW + columns * per_cell) + 2 * (text_bytes or 0)
-    _require(f"{subject}, with about {rows} rows,", needed, "or split the table")
+    require_memory(f"{subject}, with about {rows} rows,", needed, "or split the table")
 
 
 def require_room_for_workbook(cells: int) -> None:
-    _require("The workbook", cells * _BYTES_PER_WORKSHEET_CELL, "or write a .csv")
-
-
-def _require(subject: str, needed: int, alternative: str) -> None:
-    # The allowance for libraries covers a small table.
-    if needed > 10**7:
-        require_memory(subject, needed, alternative)
+    require_memory("The workbook", cells * _BYTES_PER_WORKSHEET_CELL, "or write a .csv")
