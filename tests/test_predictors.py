@@ -85,6 +85,15 @@ def test_the_nearest_land_may_lie_over_a_global_grids_seam_or_pole():
     )
 
 
+def test_far_shapes_and_a_mask_beside_the_grid_are_measured_too():
+    like = raster(np.zeros((3, 3)), "EPSG:32655", 499_850, 1_600_000, 100)
+    middle = pyproj.Transformer.from_crs(32655, 4326, always_xy=True).transform(500_000, 1_599_850)
+    found = rg.distance(points([168, 128], [14, 33]), like=like)[1, 1]
+    assert_allclose(found, EARTH.inv(*middle, 168, 14)[2], rtol=1e-4)
+    beside = raster(np.ones((3, 3), bool), "EPSG:32655", 509_850, 1_600_000, 100)
+    assert rg.distance(beside, like=like)[1, 1] == 9900
+
+
 def test_distance_refuses_what_it_cannot_measure_to():
     depths = raster(seabed((9, 9), holes=0))
     for to, message in (
@@ -235,6 +244,12 @@ def test_regrid_to_a_crs_and_resolution():
     assert rg.regrid(
         fiji, crs="EPSG:4326", resolution="15 arcsec"
     ).rio.resolution() == pytest.approx((1 / 240, -1 / 240))
+    for spelt in ('30"', "0.5'", "1/120"):
+        assert rg.regrid(fiji, crs="EPSG:4326", resolution=spelt).rio.resolution()[
+            0
+        ] == pytest.approx(1 / 120)
+    with pytest.raises(rg.InputError, match="Cut it with `clip`"):
+        rg.regrid(degrees(np.ones((18, 36)), west=0, north=90, dx=10), crs="EPSG:3857")
     back = rg.regrid(degrees(np.ones((50, 50)), west=205, north=20), crs="utm", resolution="1 km")
     assert (back.rio.crs.to_epsg(), back.rio.resolution(), back.rio.bounds()[0] % 1000) == (
         32605,

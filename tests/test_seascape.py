@@ -59,6 +59,9 @@ def test_every_index_is_exact_on_a_plane_beside_holes(grid, size):
         "arc_chord": 1,
     }
     for name, index in SIZED.items():
+        if name == "roughness" and size > 3:  # It measures only the cells that exist.
+            assert_allclose(index(surface, size=size).max(), expected[name], atol=5e-4)
+            continue
         found = streamed(index(surface, size=size))
         assert_array_equal(np.isnan(found), np.isnan(surface), err_msg=name)
         # From float32 heights the aspect is good to about 0.001°, and its slope to less.
@@ -184,7 +187,11 @@ def test_focal_statistics_and_wide_indices_equal_numpys(size):
             rg.focal(surface, how=how, size=size, min_coverage=0.8), expected, rtol=1e-6
         )
     spread = np.nanmax(each, axis=-1) - np.nanmin(each, axis=-1) + 0 * values
-    assert_allclose(rg.roughness(surface, size=size, edges="arcgis"), spread, rtol=1e-6)
+    assert_allclose(
+        rg.roughness(surface, size=size, edges="arcgis" if size == 3 else "plane"),
+        spread,
+        rtol=1e-6,
+    )
     others = np.delete(each, size**2 // 2, axis=-1)
     assert_allclose(
         rg.tpi(surface, size=size, edges="nodata"), values - others.mean(axis=-1), atol=1e-5
@@ -341,6 +348,7 @@ def test_the_fagatele_bay_dictionary_and_a_broken_one(data):
         (lambda z: rg.bpi(z, inner=5, outer=3), "from 0 up to `outer`"),
         (lambda z: rg.bpi(z, inner=2, outer="50 m"), "both in cells"),
         (lambda z: rg.bpi(z, inner="1 m", outer="5 m"), "from 1 to 500 cells"),
+        (lambda z: rg.bpi(z, inner="11 m", outer="13 m"), "Widen the annulus"),
         (lambda z: rg.bpi(z, inner=1, outer=10**9), "from 1 to 500 cells"),
         (lambda z: rg.rugosity(z, method="arc_chord", size=5), "defined on 3 x 3"),
         (lambda z: rg.hillshade(z, altitude=120), "from 0 to 90"),
@@ -366,3 +374,8 @@ def test_the_seascape_catalog_runs_on_the_aleutians_across_180(data):
     distances = read_cog("out/distance_to_land.tif")[0]
     assert_array_equal(distances == 0, heights > 0)
     assert pd.read_csv("out/zone_areas.csv").cells.sum() == heights.size
+
+
+def test_a_sheared_projection_is_reported(caplog):
+    rg.slope(raster(seabed((9, 9)), "ESRI:54008", 1.55e7, -2e6, 500))
+    assert "shears its cells" in caplog.text

@@ -1,10 +1,13 @@
 import itertools
 import json
+from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyproj
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -118,6 +121,42 @@ def test_the_tests_moments_are_those_of_all_permutations():
         found[["estimate", "expected", "variance"]],
         [[x[0], x.mean(), x.var()] for x in (moran, geary)],
     )
+
+
+def test_the_order_of_repeated_sites_changes_nothing():
+    rng = np.random.default_rng(0)
+    sites = rng.integers(0, 6, (2, 300))
+    table = points(*(100 * sites), UTM, v=sites[0] + rng.normal(size=300))
+    found, reordered = (rg.autocorrelation(x, value="v") for x in (table, table.sort_values("v")))
+    pd.testing.assert_frame_equal(found, reordered, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("crs", "west", "north", "side"),
+    [
+        ("+proj=sinu +ellps=WGS84", 1.55e7, -2e6, 500),
+        ("EPSG:3413", -4e6, 4e6, 1e5),
+        ("EPSG:3857", 0, 9e6, 1e5),
+    ],
+)
+def test_areas_are_true_in_sheared_and_stretched_projections(crs, west, north, side):
+    ones = raster(np.ones((40, 60), bool), crs, west, north, side)
+    outline = gpd.GeoSeries(
+        [shapely.box(*ones.rio.bounds()).segmentize(side / 10)], crs=crs
+    ).to_crs(4326)[0]
+    expected = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0]) / 1e6
+    assert_allclose(rg.class_areas(ones).km2, [0, expected], rtol=1e-4)
+
+
+def test_a_catalog_says_that_its_region_does_not_narrow_a_table(caplog):
+    rg.write({"z.tif": degrees(np.ones((9, 9)))})
+    Path("c.yaml").write_text(
+        "region: [145, -14.02, 145.02, -14]\nsources: {z: z.tif}\n"
+        "steps: {a: {op: class_areas, raster: z}}\noutputs: {a: a.csv}"
+    )
+    rg.run("c.yaml")
+    assert "'a' is of whole rasters" in caplog.text
+    assert pd.read_csv("a.csv").cells.tolist() == [81]
 
 
 def test_a_models_residuals_lose_the_pattern_that_it_explains():

@@ -70,27 +70,3 @@ def extreme(values: Array, sign: np.float32, fewest: int, out: Array) -> None:
             _raise(columns[offset:], np.float32(1), result)
         for x in range(width):
             result[x] = np.nan if np.isnan(centres[x]) | (counts[x] < fewest) else sign * result[x]
-
-
-@kernel
-def extend_extremes(
-    values: Array, east: Array, north: Array, lowest: Array, highest: Array
-) -> None:
-    """Take in each window's missing cells too, on a plane through its centre with these rises."""
-    size, width = len(values) - len(lowest) + 1, lowest.shape[1]
-    present = np.empty(values.shape[1], np.int32)
-    counts = np.empty(width, np.int32)
-    half = size // 2
-    for y in range(len(lowest)):
-        _count(values, y, size, present, counts)
-        for x in range(width):
-            centre, p, q = values[y + half, x + half], east[y, x], north[y, x]
-            if np.isnan(centre + p + q):
-                lowest[y, x] = np.nan
-                continue
-            for j in range(size if counts[x] < size * size else 0):
-                for i in range(size if present[x + j] < size else 0):
-                    if np.isnan(values[y + i, x + j]):
-                        height = centre + p * (j - half) + q * (half - i)
-                        lowest[y, x] = min(lowest[y, x], height)
-                        highest[y, x] = max(highest[y, x], height)

@@ -20,6 +20,8 @@ from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import is_table
 from reefgrid.tiling.resources import resources
 
+logger = logging.getLogger("reefgrid")
+
 
 def run(
     catalog: Path | str,
@@ -56,7 +58,6 @@ def kind_of(result: Any) -> str:
 @contextlib.contextmanager
 def _silence() -> Iterator[None]:
     """Counts of a stand-in's rows would be untrue."""
-    logger = logging.getLogger("reefgrid")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
@@ -83,6 +84,13 @@ class Rehearsal:
             with _silence() if name in self._stand_ins else contextlib.nullcontext():
                 self._evaluate(call, rehearse=True)
         self.outputs = self._prepare_outputs()
+        for call in self.pending if self.catalog.region is not None else ():
+            kinds = {kind_of(self.results[name]) for name in call.needs}
+            if kinds == {"raster"} and is_table(self.results[call.name]):
+                message = (
+                    "'%s' is of whole rasters, not of the `region`. For that, `clip` them first."
+                )
+                logger.warning(message, call.name)
 
     @property
     def pending(self) -> list[Call]:

@@ -1,34 +1,33 @@
 """The true size and extent of a grid's cells on the ground."""
 
 import functools
-import math
+import logging
 
 import numpy as np
 
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, reproject
 from reefgrid_kernels.jit import Array
 
+logger = logging.getLogger(__name__)
+
 # UTM and State Plane stay well within this, and keep their nominal size as they do in every GIS.
 TOLERATED_DISTORTION = 0.01
 
 
-def _measure(grid: Grid, rows: Array, column: float) -> tuple[Array, Array]:
+def _length(grid: Grid, rows: Array, column: float, down: float, across: float) -> Array:
     """Geodesic lengths of short lines through the cells' centres, scaled up to whole cells."""
     geodetic, geod = grid.crs.geodetic_crs, grid.crs.get_geod()
     assert geodetic is not None and geod is not None
-    share = min(1.0, (1e-2 if grid.is_geographic else 1e3) / max(grid.dx, grid.dy))
+    share, ends = min(1.0, (1e-2 if grid.is_geographic else 1e3) / max(grid.dx, grid.dy)), []
+    for side in (-share / 2, share / 2):
+        x, y = np.broadcast_arrays(*grid.coordinates(rows + side * down, column + side * across))
+        longitude, latitude = reproject(x.copy(), y.copy(), grid.wkt, geodetic.to_wkt())
+        ends += [longitude.tolist(), np.clip(latitude, -90, 90).tolist()]
+    return np.asarray(np.maximum(geod.inv(*ends)[2], 1e-9) / share)
 
-    def length(down: float, across: float) -> Array:
-        ends = []
-        for side in (-share / 2, share / 2):
-            x, y = np.broadcast_arrays(
-                *grid.coordinates(rows + side * down, column + side * across)
-            )
-            longitude, latitude = reproject(x.copy(), y.copy(), grid.wkt, geodetic.to_wkt())
-            ends += [longitude.tolist(), np.clip(latitude, -90, 90).tolist()]
-        return np.maximum(geod.inv(*ends)[2], 1e-9) / share
 
-    return length(0, 1), length(1, 0)
+def _measure(grid: Grid, rows: Array, column: float) -> tuple[Array, Array]:
+    return _length(grid, rows, column, 0, 1), _length(grid, rows, column, 1, 0)
 
 
 @functools.lru_cache(maxsize=32)
@@ -52,7 +51,7 @@ def _keeps_nominal_size(grid: Grid) -> bool:
 
 
 def is_true_to_scale(grid: Grid) -> bool:
-    return _keeps_nominal_size(grid) and east_west_distortion(grid) <= TOLERATED_DISTORTION
+    return _keeps_nominal_size(grid) and _uncorrected_distortion(grid) <= TOLERATED_DISTORTION
 
 
 def row_metres(grid: Grid, top: int, bottom: int) -> tuple[Array, Array]:
@@ -62,45 +61,32 @@ def row_metres(grid: Grid, top: int, bottom: int) -> tuple[Array, Array]:
     return dx[rows], dy[rows]
 
 
-def _from_equator(grid: Grid, rows: Array) -> Array:
-    """The square metres between the equator and fractional rows, for one column of degrees."""
-    geod = grid.crs.get_geod()
-    assert geod is not None
-    sine = np.sin(np.radians(np.clip(grid.coordinates(rows, 0)[1], -90, 90)))
-    eccentricity = max(math.sqrt(geod.es), 1e-9)
-    zone = sine / (1 - geod.es * sine**2) + np.arctanh(eccentricity * sine) / eccentricity
-    return np.asarray(math.radians(grid.dx) * geod.b**2 * zone / 2)
-
-
-@functools.lru_cache(maxsize=32)
-def cell_areas(grid: Grid) -> Array:
-    """The square metres of a cell in each row."""
-    if grid.is_geographic:
-        return -np.diff(_from_equator(grid, np.arange(grid.height + 1)))
-    return np.asarray(np.multiply(*cell_metres(grid)))
-
-
-def equal_area_rows(grid: Grid, rows: Array) -> Array:
-    """Fractional rows whose fraction is of the cell's area, rather than of its latitudes."""
-    if not grid.is_geographic:
-        return rows
-    whole = np.floor(rows)
-    top, here, bottom = (_from_equator(grid, each) for each in (whole, rows, whole + 1))
-    return whole + np.divide(top - here, top - bottom, out=rows - whole, where=top > bottom)
-
-
 def typical_cell_metres(grid: Grid) -> float:
     """The longer side of the middle cell."""
     return max(float(sizes[grid.height // 2]) for sizes in cell_metres(grid))
 
 
-def east_west_distortion(grid: Grid) -> float:
-    """By what share the cells at the grid's sides differ in size from those in its middle."""
+@functools.lru_cache(maxsize=32)
+def _uncorrected_distortion(grid: Grid) -> float:
+    """What sizes by row cannot allow for: change from the middle to the sides, and shear."""
     if grid.is_geographic or grid.crs.geodetic_crs is None:
         return 0.0
     rows = np.array([0.5, grid.height - 0.5])
     west, middle, east = (np.array(_measure(grid, rows, grid.width * at)) for at in (0, 0.5, 1))
-    return float(np.nan_to_num(np.abs(np.array([west, east]) / middle - 1)).max())
+    diagonal = _length(grid, rows, grid.width / 2, 1, 1)
+    skew = (diagonal**2 - (middle**2).sum(axis=0)) / (2 * middle.prod(axis=0))
+    return float(
+        np.nan_to_num(np.abs([*(np.array([west, east]) / middle - 1).ravel(), *skew / 2])).max()
+    )
+
+
+def warn_of_distortion(grid: Grid, name: object) -> None:
+    if (distortion := _uncorrected_distortion(grid)) > TOLERATED_DISTORTION:
+        logger.warning(
+            "The projection of '%s' shears its cells, or changes their scale from west to east, by "
+            "%.1f%%. Gradients and radii are off by as much. Regrid it to UTM or to degrees.",
+            name, 100 * distortion,
+        )  # fmt: skip
 
 
 def bounds_in_degrees(grid: Grid) -> tuple[float, float, float, float]:

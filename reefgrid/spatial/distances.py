@@ -13,12 +13,13 @@ from reefgrid.grid.space import Space
 from reefgrid.grid.window import Window
 from reefgrid.spatial.distribution import survey
 from reefgrid.spatial.masking import are_ones
+from reefgrid.spatial.placement import Placement
 from reefgrid.spatial.regridding import regridded
 from reefgrid.tiling import blocks
 from reefgrid.tiling.budget import require_memory
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer, require_static
-from reefgrid.tiling.mapped import Mapped
+from reefgrid.tiling.mapped import Constant, Mapped
 from reefgrid.tiling.operation import (
     Raster,
     Table,
@@ -56,7 +57,7 @@ def distance(to: Table | Raster, *, like: Raster | None = None) -> Layer:
     if (model := target if like is None else as_layer(like, "like")) is None:
         raise InputError("Give `like`: the raster on whose cells to measure.", "like")
     grid = model.grid.require_regular(model, "like")
-    space = Space.of(grid)
+    space = Space.of(grid) if target else _space_for(to, grid)
     starts, ends, inside = (
         _of_shapes(to, grid, space) if target is None else _of_mask(target, grid, space)
     )
@@ -82,7 +83,11 @@ def _measure(grid: Grid, space: Space, segments: Array, window: Window, inside: 
 
 def _of_mask(mask: Layer, grid: Grid, space: Space) -> tuple[Array, Array, Layer]:
     require_static(mask, "to")
-    own, inside = mask.grid.require_regular(mask, "to"), regridded(mask, grid, "nearest")
+    own = mask.grid.require_regular(mask, "to")
+    inside: Layer = Constant(0, grid, _MEANING)
+    inside.files = mask.files
+    if own.parts(Placement(own, grid).footprint(grid.window)):
+        inside = regridded(mask, grid, "nearest")
     cells = np.zeros((2, 1), int)
     if not is_rehearsing():
         edges = Mapped(
@@ -126,6 +131,17 @@ def _require_room(count: int) -> None:
     )
 
 
+def _space_for(table: Any, grid: Grid) -> Space:
+    """A map's own plane gives true distances only near it."""
+    from reefgrid.spatial.place_tables import with_shapes
+    from reefgrid.spatial.shapes import valid_parts
+
+    shapes, space = with_shapes(table, "to").geometry, Space.of(grid)
+    if space.is_flat and shapes.crs.is_geographic:
+        return Space(grid.wkt, is_flat=valid_parts(shapes).around(grid, degrees=5).owners.size > 0)
+    return space
+
+
 def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Layer]:
     import shapely
 
@@ -153,7 +169,7 @@ def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Laye
     usable = np.isfinite(places + places[:, following]).all(axis=0)
     if not usable.any():
         raise InputError(
-            f"`to` has no shape near the grid, which is {grid}. Check its `crs`.", "to"
+            f"`to` has no shape to measure to from {grid}. Check its rows and `crs`.", "to"
         )
     areas = on_each_turn(grid, in_cells(grid, shapes), grid.window)
     areas = areas.where(shapely.get_dimensions(areas.shapes) == 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
-from reefgrid.grid.metres import cell_metres, typical_cell_metres
+from reefgrid.grid.metres import cell_metres, typical_cell_metres, warn_of_distortion
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.temporal.grouping import fewest_steps
@@ -130,6 +130,14 @@ class Disc:
                 f"{cells} of {typical_cell_metres(grid):.4g} m. Change it, or `regrid` the raster.",
                 argument,
             )
+        (dx,), (dy,) = disc._cell_sizes(middle)
+        away = np.hypot.outer(dy * np.arange(cells + 1), dx * np.arange(cells + 1))
+        if not ((away >= disc.inner * (1 - 1e-9)) & (away <= disc.outer * (1 + 1e-9))).any():
+            raise InputError(
+                f"No cell lies from {inner} to {outer} away. Widen the annulus.", argument
+            )
+        if in_metres:
+            warn_of_distortion(grid, layer)
         return disc
 
     def _cell_sizes(self, window: Window) -> tuple[Array, Array]:

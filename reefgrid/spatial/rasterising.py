@@ -78,6 +78,11 @@ def rasterize(
         np.isnan(background) or background in ((0, 1) if column is None else (background // 1,))
     ):
         meaning = replace(meaning, kind="continuous")
+    if background in dict(meaning.labels):
+        message = (
+            f"`fill` is {fill:g}, which is the class '{dict(meaning.labels)[int(background)]}'."
+        )
+        raise InputError(f"{message} Give 0.", "fill")
     layer = drawn(grid, parts, values[parts.owners], background, all_touched, meaning)
     layer.files |= set(table.attrs.get("files", ()))
     return layer

@@ -57,8 +57,9 @@ def regrid(
         CRS's unit. By default, cells of about the raster's own size.
     method
         By default `bilinear`, or the area-weighted `mean` onto cells of twice the area or more.
-        Classes take `nearest` or `mode` instead. `cubic` is bilinear beside nodata. `idw` weighs
-        the cells within `max_distance`, or else two cells, by their inverse squared distance.
+        Classes take `nearest` or `mode` instead. `cubic` can overshoot, even below zero.
+        `idw` weighs the cells within `max_distance`, or else two cells, by their inverse
+        squared distance.
     max_distance
         Except with `mean` and `mode`, how far to reach for a value where the source is nodata:
         metres, or a length such as "2 km".

@@ -1,5 +1,6 @@
 """The grid that covers another in a given CRS and at a given resolution."""
 
+import logging
 import math
 import re
 
@@ -11,8 +12,16 @@ from reefgrid.grid.metres import cell_metres, typical_cell_metres
 from reefgrid.grid.units import parse_length
 from reefgrid_kernels.jit import Array
 
+logger = logging.getLogger(__name__)
+
 _MOST_CELLS_ACROSS = 5_000_000
-_PER_DEGREE = {"deg": 1, "°": 1, "arcmin": 60, "arcsec": 3600}
+_PER_DEGREE = {"deg": 1, "°": 1, "arcmin": 60, "'": 60, "arcsec": 3600, '"': 3600}
+_NUMBER_OR_ANGLE = (
+    r"(?P<number>(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)(/(?P<over>[1-9]\d*))? *"
+    r"""((?P<unit>deg|°|'|"|arc[ -]?min|arc[ -]?sec)[a-z]*)?"""
+)
+# A little more than the equator. Beyond it, a projection is running away to infinity.
+_WIDEST_MAP_METRES = 4.5e7
 _PROBES = 129
 
 
@@ -31,12 +40,17 @@ def covering(source: Grid, crs: str | None, resolution: float | str | None) -> G
     if is_same and resolution is None:
         return source
     x, y = reproject(x, y, own, wkt)
-    if np.isnan(x).any():
+    unit_metres = (
+        0 if parse_crs(wkt).is_geographic else parse_crs(wkt).axis_info[0].unit_conversion_factor
+    )
+    if not max(np.ptp(x), np.ptp(y)) * unit_metres <= _WIDEST_MAP_METRES:
         raise InputError(
             f"The raster, {source}, reaches beyond where {crs} holds. Cut it with `clip`.", "crs"
         )
     if (is_geographic := parse_crs(wkt).is_geographic) and not is_same:
         x, y = _round_the_globe(source, x, y)
+    elif not is_same and not source.wraps and np.diff(np.sort(x)).max() > np.ptp(x) / 2:
+        logger.warning("The raster crosses the edge of %s, so its grid spans that whole map.", crs)
     bounds = x.min(), y.min(), x.max(), y.max()
     side = _side(source, wkt, resolution, bounds)
     west, north = (
@@ -86,16 +100,13 @@ def _side(
     source: Grid, wkt: str, resolution: float | str | None, bounds: tuple[float, ...]
 ) -> float:
     is_geographic = parse_crs(wkt).is_geographic
-    angle = re.fullmatch(r"\s*([\d.]+)\s*(deg|°|arc[ -]?min|arc[ -]?sec)\w*\s*", str(resolution))
-    if angle and not is_geographic:
-        raise InputError(
-            f"`resolution` is {resolution}, but the CRS is not in degrees. Give a length.",
-            "resolution",
-        )
-    if angle:
-        side = parse_length(angle[1], "resolution") / _PER_DEGREE[re.sub("[ -]", "", angle[2])]
-    elif resolution is not None and not re.search("[a-df-z]", str(resolution).lower()):
-        side = float(resolution)
+    plain = re.fullmatch(_NUMBER_OR_ANGLE, str(resolution).strip().lower())
+    if plain and plain["unit"] and not is_geographic:
+        message = f"`resolution` is {resolution}, but the CRS is not in degrees."
+        raise InputError(f"{message} Give a length.", "resolution")
+    if plain:
+        per_degree = _PER_DEGREE[re.sub("[ -]", "", plain["unit"] or "°")]
+        side = float(plain["number"]) / int(plain["over"] or 1) / per_degree
     else:
         # Measured on the new grid, where a unit of a projection need not be a true metre.
         unit = 1e-3 if is_geographic else 1.0

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from reefgrid.grid.areas import cell_areas, equal_area_rows
 from reefgrid.grid.grid import Grid
-from reefgrid.grid.metres import cell_areas, equal_area_rows
 from reefgrid.grid.window import Window, boxes_in
 from reefgrid.spatial.interpolation import snapped
 from reefgrid.spatial.shapes import in_cells, on_each_turn
@@ -93,7 +93,9 @@ class Zones:
         zones, firsts = np.unique(self.owners[polygons], return_index=True)
         starts = np.concatenate([[0], np.cumsum(counts)])[np.append(firsts, polygons.size)]
         rows, columns, shares = rows[: starts[-1]], columns[: starts[-1]], shares[: starts[-1]]
-        return Cover(zones, starts, rows, columns, shares, shares * cell_areas(self.grid)[rows])
+        return Cover(
+            zones, starts, rows, columns, shares, shares * cell_areas(self.grid, rows, columns)
+        )
 
 
 def box_cells(boxes: Array) -> int:

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from reefgrid.errors import InputError, abridge
+from reefgrid.grid.areas import cell_areas
+from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
-from reefgrid.grid.metres import cell_areas
 from reefgrid.grid.window import Window
 from reefgrid.spatial.distribution import histogram, refined, summary_of, survey
 from reefgrid.tiling.layer import Layer
@@ -145,12 +146,12 @@ def class_areas(raster: Raster) -> Table:
     from reefgrid.spatial.place_tables import by_place_and_step, require_room, with_files
 
     layer = as_layer(raster, "raster")
-    areas = cell_areas(layer.grid.require_regular(layer, "raster"))
+    grid = layer.grid.require_regular(layer, "raster")
     names = dict(layer.meaning.labels)
     rows = np.empty((4, 0))
     if not is_rehearsing():
         (rows,) = survey(
-            [layer], functools.partial(_tally, repr(layer), areas), _joined, "areas", copies=10
+            [layer], functools.partial(_tally, repr(layer), grid), _joined, "areas", copies=16
         )
     names = names if layer.meaning.kind == "classes" else {}
     codes = np.union1d(
@@ -178,10 +179,11 @@ def class_areas(raster: Raster) -> Table:
     )
 
 
-def _tally(name: str, areas: Array, window: Window, steps: Array, block: Array) -> Array:
+def _tally(name: str, grid: Grid, window: Window, steps: Array, block: Array) -> Array:
     """Rows of steps, classes, cells and square metres."""
     found = [np.empty((4, 0))]
-    each_area = np.broadcast_to(areas[window.top : window.bottom, None], window.shape)
+    areas = cell_areas(grid, np.arange(*window[:2])[:, None], np.arange(*window[2:]))
+    each_area = np.broadcast_to(areas, window.shape)
     for step, frame in zip(steps, block, strict=True):
         values = frame[has_value := ~np.isnan(frame)]
         if (is_odd := (values != np.rint(values)) | (np.abs(values) >= 2**15)).any():

@@ -19,7 +19,8 @@ from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
 
-_BYTES_PER_LINK = 100
+_BYTES_PER_LINK = 150
+_TIE_METRES = 1e-6
 FEWEST = 4
 
 
@@ -89,16 +90,25 @@ class Observations:
         return (half + half.T).tocsr()
 
     def nearest(self, k: int) -> Any:
-        """A matrix of ones for each point's `k` nearest others."""
+        """Weights of 1 for each point's `k` nearest others. Those that tie share the last places,
+        so that the order of the rows does not matter.
+        """
         if not 1 <= k < (count := self.values.size) - 1:
             raise InputError(f"`neighbours` must be from 1 to {count - 2}, not {k}.", "neighbours")
-        self._require_room(k * count, "neighbours")
-        found = spatial.KDTree(self.places).query(self.places, k + 1, workers=-1)[1]
-        # Among several at one place, a point need not come first in its own list, or at all.
-        is_own = found == np.arange(count)[:, None]
-        is_own[~is_own.any(axis=1), -1] = True
+        tree = spatial.KDTree(self.places)
+        last = tree.query(self.places, [k + 1], workers=-1)[0][:, 0]
+        sizes = tree.query_ball_point(
+            self.places, last + _TIE_METRES, workers=-1, return_length=True
+        )
+        self._require_room(int(sizes.sum()), "neighbours")
+        first = np.repeat(np.arange(count), sizes)
+        second = np.concatenate(tree.query_ball_point(self.places, last + _TIE_METRES, workers=-1))
+        first, second = first[first != second], second[first != second]
+        apart = np.linalg.norm(self.places[first] - self.places[second], axis=1)
+        is_tied = apart >= last[first] - _TIE_METRES
+        shares = (k - np.bincount(first, ~is_tied)) / np.bincount(first, is_tied)
         return sparse.csr_array(
-            (np.ones(k * count), found[~is_own], k * np.arange(count + 1)), (count, count)
+            (np.where(is_tied, shares[first], 1), (first, second)), (count, count)
         )
 
     def farthest_from_any(self) -> float:

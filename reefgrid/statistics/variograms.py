@@ -190,7 +190,7 @@ def spherical_fit(variogram: Table) -> Table:
     distances, observed = (
         numeric_column(table, x, "variogram") for x in ("distance_m", "semivariance")
     )
-    if distances.size < 3 or not np.isfinite(distances + observed).all():
+    if (distances > 0).sum() < 3 or not np.isfinite(distances + observed).all():
         raise InputError(
             "A fit needs three or more bins with values. Lessen the variogram's `width`.",
             "variogram",

@@ -90,6 +90,10 @@ def benthic_zones(
     }
     layers |= {"slope": as_layer(slope, "slope"), "elevation": signed(elevation, positive)}
     common_grid(layers, "Derive them all from one raster.")
+    if layers["slope"].meaning.kind == "angle":
+        raise InputError(
+            f"'{layers['slope']}' holds bearings. Give the result of `slope`.", "slope"
+        )
     for name in ("broad_bpi", "fine_bpi"):
         if layers[name].meaning.units == "m":
             message = f"'{layers[name]}' is in metres, but a dictionary's bounds are standardised."

@@ -226,7 +226,7 @@ def _facing(
 def _slope_of(is_aspect: bool, gradient: Gradient, meaning: Meaning) -> Layer:
     grid, edges = gradient.grid, gradient.edges
 
-    def finish(window: Window, z: Array, terms: Array, out: Array) -> None:
+    def finish(window: Window, terms: Array, out: Array) -> None:
         first, second = allocate(window.grow(1, 1).shape), allocate((2, *window.shape))
         spacing = row_metres(grid, window.top, window.bottom)
         if is_aspect:  # Turning every aspect round changes none of their differences.

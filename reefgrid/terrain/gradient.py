@@ -62,12 +62,12 @@ def _fit(
 
 
 class Derived(Layer):
-    """`finish(window, z, terms, out)` for each step. `z` has the gradient's whole halo."""
+    """`finish(window, terms, out)` for each step."""
 
     def __init__(
         self,
         gradient: Gradient,
-        finish: Callable[[Window, Array, Array, Array], None],
+        finish: Callable[[Window, Array, Array], None],
         meaning: Meaning,
         identity: object,
         check: SignCheck | None = None,
@@ -99,10 +99,10 @@ def _derive(
         check(z)
     out = allocate(shape)
     for step, result in enumerate(out):
-        finish(window, z[step], blocks.dense(terms[step]), result)
+        finish(window, blocks.dense(terms[step]), result)
     return out
 
 
 def of_terms(kernel: Callable[..., None], *options: object) -> Callable[..., None]:
     """A `finish` that calls `kernel(*options, terms, out)`."""
-    return lambda window, z, terms, out: kernel(*options, terms, out)
+    return lambda window, terms, out: kernel(*options, terms, out)

@@ -10,10 +10,11 @@ from reefgrid.grid.window import Window
 from reefgrid.spatial.neighbourhoods import focal_block, window_cells
 from reefgrid.terrain.gradient import Derived, Gradient, of_terms
 from reefgrid.terrain.ring_indices import from_rings
-from reefgrid.terrain.surface import Edges
+from reefgrid.terrain.surface import Edges, metres_per_height
 from reefgrid.tiling.layer import Layer
+from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import Raster, as_layer, operation
-from reefgrid_kernels import facing, focal
+from reefgrid_kernels import facing
 from reefgrid_kernels.jit import Array
 
 
@@ -82,22 +83,16 @@ def roughness(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane")
     Parameters
     ----------
     elevation, size, edges
-        As for `slope`.
+        As for `slope`. Above 3 x 3, `plane` takes only the cells that exist.
     """
     layer, meaning = as_layer(elevation, "elevation"), Meaning("roughness", "m", "Roughness")
     if (cells := window_cells(size, layer)) == 3:
         return from_rings("roughness", layer, edges, meaning)
-    gradient = Gradient(layer, cells, edges)
-    spacing, inner = gradient.spacing, slice(gradient.margin, -gradient.margin)
+    metres, fewest = np.float32(metres_per_height(layer)), cells**2 if edges == "nodata" else 1
 
-    def finish(window: Window, z: Array, terms: Array, out: Array) -> None:
-        z, fewest = z[None, inner, inner].copy(), cells**2 if edges == "nodata" else 1
-        (lowest,), (highest,) = (focal_block(how, fewest, window, z) for how in ("min", "max"))
-        if edges == "plane":
-            rises = (
-                terms[:, inner, inner] * np.array(spacing.in_heights(window), np.float32)[..., None]
-            )
-            focal.extend_extremes(z[0], rises[0], rises[1], lowest, highest)
-        np.multiply(highest - lowest, np.float32(spacing.metres_per_height), out=out)
+    def spread(window: Window, z: Array) -> Array:
+        lowest, highest = (focal_block(how, fewest, window, z) for how in ("min", "max"))
+        return np.asarray((highest - lowest) * metres)
 
-    return Derived(gradient, finish, meaning, "roughness", copies=7)
+    identity = "roughness", cells, fewest, metres
+    return Mapped(spread, [layer], meaning, identity=identity, halo=cells // 2, copies=3)

@@ -1,7 +1,6 @@
 """Reading a layer as a surface in true metres, with heights positive upward."""
 
 import functools
-import logging
 import threading
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,9 +11,8 @@ from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import UNKNOWN
 from reefgrid.grid.metres import (
-    TOLERATED_DISTORTION,
-    east_west_distortion,
     row_metres,
+    warn_of_distortion,
 )
 from reefgrid.grid.units import metres_per
 from reefgrid.grid.window import Window
@@ -24,8 +22,6 @@ from reefgrid.tiling.resources import using
 from reefgrid.tiling.scheduler import iter_blocks
 from reefgrid_kernels import rings
 from reefgrid_kernels.jit import Array
-
-logger = logging.getLogger(__name__)
 
 Positive = Literal["up", "down"]
 Edges = Literal["plane", "nodata", "arcgis"]
@@ -74,12 +70,8 @@ class Spacing:
     @classmethod
     def of(cls, layer: Layer, matters: bool = True) -> "Spacing":
         spacing = cls(layer.grid, metres_per_height(layer))
-        if matters and (distortion := east_west_distortion(layer.grid)) > TOLERATED_DISTORTION:
-            logger.warning(
-                "The projection of '%s' changes scale by %.1f%% from its middle to its sides, and "
-                "gradients there are off by as much. Regrid it to UTM or longitude and latitude.",
-                layer, 100 * distortion,
-            )  # fmt: skip
+        if matters:
+            warn_of_distortion(layer.grid, layer)
         return spacing
 
     def in_heights(self, window: Window) -> tuple[Array, Array]:
