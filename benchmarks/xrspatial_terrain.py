@@ -14,7 +14,9 @@ if name == "bpi":
     annulus = (np.hypot(down, across) >= 10) & (np.hypot(down, across) <= 30)
     result = z - convolution.convolution_2d(z, annulus / annulus.sum())
 elif name.startswith("focal_"):
-    result = focal.focal_stats(z, np.ones((9, 9)), [name.removeprefix("focal_")])[0]
+    result = focal.focal_stats(z, np.ones((9, 9)), [name.removeprefix("focal_")])[0].where(
+        z.notnull()
+    )
 elif name == "hillshade":
     result = xrspatial.hillshade(z, azimuth=315, angle_altitude=45)
 else:

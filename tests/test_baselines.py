@@ -214,7 +214,7 @@ def test_a_catalog_keeps_its_climatology_for_any_later_window(daily_files):
     assert corner[0] == 1
     assert_array_equal(corner[1], fresh[1][:, 1:3, 1:4])
     for path in Path(os.environ["REEFGRID_CACHE"]).rglob("*.f4"):
-        path.write_bytes(path.read_bytes()[:-4])
+        path.write_bytes(b"")
     assert_array_equal(run("2020-03-02")[1], fresh[1])
 
 

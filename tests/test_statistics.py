@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import spatial, stats
 
 import reefgrid as rg
-from synthetic import UTM, degrees, points, raster, seabed, streamed, tiles_of
+from reefgrid.cli import main
+from synthetic import UTM, counting_reads, degrees, points, raster, seabed, streamed, tiles_of
 
 
 def as_points(array):
@@ -317,3 +318,41 @@ def test_class_areas_through_time():
 def test_refusals(call, message):
     with pytest.raises(rg.InputError, match=message):
         call(raster(seabed((9, 9), holes=0)))
+
+
+def test_every_statistic_is_checked_without_reading_and_reused_after():
+    heights = seabed((30, 30))
+    rg.write({"z.tif": raster(heights, units="m"), "t.gpkg": as_points(raster(heights)).dropna()})
+    Path("c.yaml").write_text(
+        """
+sources: {z: z.tif, t: t.gpkg}
+steps:
+  slope: {op: slope, elevation: z}
+  train: {op: sample, points: t, rasters: [slope]}
+  model: {op: fit, data: train, method: glm, response: v > -60, predictors: [slope]}
+  moran: {op: autocorrelation, points: train, model: model, radius: 15}
+  spots: {op: getis_ord, data: train, value: slope}
+  bins: {op: variogram, data: train, model: model}
+  cell_bins: {op: variogram, data: z}
+  sphere: {op: spherical_fit, variogram: cell_bins}
+  risk: {op: predict, model: model, inputs: [slope]}
+  classes: {op: classify, raster: risk, labels: [low, medium, high]}
+  areas: {op: class_areas, raster: classes}
+  hot: {op: getis_ord, data: risk, output: classes}
+  shoal: {op: depth_mask, elevation: z, deepest: 55}
+  away: {op: distance, to: shoal}
+  same: {op: compare, raster: z, reference: z}
+outputs:
+  {moran: a.csv, spots: b.csv, bins: c.csv, sphere: d.csv, areas: e.csv, same: f.csv,
+   hot: g.tif, away: h.tif}
+"""
+    )
+    with counting_reads() as reads:
+        assert main(["check", "c.yaml"]) == 0
+    assert not reads
+    assert len(rg.run("c.yaml")) == 8
+    assert pd.read_csv("e.csv").label.tolist() == ["low", "medium", "high"]
+    assert pd.read_csv("e.csv").cells.sum() == pd.read_csv("f.csv").n.item()
+    with counting_reads() as reads:
+        assert not any(file.is_new for file in rg.run("c.yaml"))
+    assert not reads

@@ -56,7 +56,7 @@ def kept(layer: Layer) -> Layer:
 
 
 class _Kept(Layer):
-    """A file of raw cells for each window that has been asked for, or an empty one for nodata."""
+    """A file of raw cells for each window that has been asked for, or of one NaN for all nodata."""
 
     def __init__(self, source: Layer, folder: Path) -> None:
         super().__init__(source.grid, source.times, source.meaning, [source], "kept")
@@ -69,7 +69,7 @@ class _Kept(Layer):
             for path in pattern.parent.glob("*.f4")
         }
         return [
-            x for x, size in sizes.items() if size in (0, blocks.block_bytes(self.steps.size, x))
+            x for x, size in sizes.items() if size in (4, blocks.block_bytes(self.steps.size, x))
         ]
 
     def recipe(self, step: int) -> object:
@@ -95,21 +95,18 @@ def _file(folder: Path, window: Window) -> Path:
 def _load(folder: Path, held: list[Window], n_steps: int, window: Window) -> Array:
     out = allocate((n_steps, *window.shape))
     for each in held:
-        path, shape = _file(folder, each), (n_steps, *each.shape)
-        cells = (
-            np.memmap(path, np.float32, "r", shape=shape)
-            if path.stat().st_size
-            else blocks.empty(shape)
-        )
-        out[:, *(each & window).within(window).slices] = cells[
-            :, *(each & window).within(each).slices
-        ]
+        stored, shape = np.memmap(_file(folder, each), np.float32, "r"), (n_steps, *each.shape)
+        cells = stored.reshape(shape) if stored.size > 1 else np.broadcast_to(stored, shape)
+        shared = each & window
+        out[:, *shared.within(window).slices] = cells[:, *shared.within(each).slices]
     return blocks.mark_if_empty(out)
 
 
 def _save(folder: Path, held: list[Window], window: Window, block: Array) -> Array:
     with contextlib.suppress(OutputError):  # The run says so once, for its outputs' records.
         with published(_file(folder, window)) as draft:
-            draft.write_bytes(b"" if blocks.is_empty(block) else blocks.dense(block).data)
+            draft.write_bytes(
+                blocks.dense(block[:1, :1, :1] if blocks.is_empty(block) else block).data
+            )
         held.append(window)
     return block

@@ -52,12 +52,9 @@ class Observations:
                 - predict(model, table)["prediction"].to_numpy()
             )
         if is_rehearsing():  # The values may be a stand-in's.
-            count = 2 * FEWEST
+            steps = np.arange(FEWEST, dtype=float)
             return cls(
-                Space(table.crs.to_wkt(), True),
-                np.eye(count, 3) + np.arange(count)[:, None],
-                np.arange(count) ** 2.0,
-                np.arange(0),
+                Space(table.crs.to_wkt(), True), np.outer(steps, [1, 0, 0]), steps, np.arange(0)
             )
         x, y, wkt = middles(table.geometry)
         rows = np.flatnonzero(np.isfinite(values + x + y))
