@@ -54,7 +54,7 @@ def test_gi_star_and_its_classes_follow_their_definitions(seed, cells):
     values[25:, 30:] -= 0.7
     values[::7, ::5] = np.nan
     table = as_points(raster(values)).dropna()
-    near = spatial.distance_matrix(*[table.get_coordinates()] * 2) <= 20
+    near = spatial.distance.cdist(*[table.get_coordinates()] * 2) <= 20
     n, w = len(table), near.sum(axis=1)
     z = (near @ table.v - table.v.mean() * w) / (
         table.v.std(ddof=0) * np.sqrt((n * w - w**2) / (n - 1))
@@ -111,7 +111,7 @@ def test_moran_and_geary_equal_spdeps(reference, florida, number):
 def test_the_tests_moments_are_those_of_all_permutations():
     table = points([0, 10, 25, 31, 7, 50], [0, 3, 9, 30, 22, 12], UTM, v=[1.0, 2, 4, 9, 3, 20])
     found = rg.autocorrelation(table, value="v", radius=30, weights="binary")
-    apart = spatial.distance_matrix(*[table.get_coordinates()] * 2)
+    apart = spatial.distance.cdist(*[table.get_coordinates()] * 2)
     w = (apart > 0) & (apart <= 30)
     d = np.array(list(itertools.permutations(table.v - table.v.mean())))
     moran = 6 / w.sum() * np.einsum("pi,ij,pj->p", d, w, d) / (d[0] @ d[0])
