@@ -39,6 +39,12 @@ def cell_metres(grid: Grid) -> tuple[Array, Array]:
     return _measure(grid, np.arange(grid.height) + 0.5, grid.width / 2)
 
 
+def middle_cell_area(grid: Grid) -> float:
+    """The area in square metres of a cell in the middle row."""
+    width, height = (float(sizes[grid.height // 2]) for sizes in cell_metres(grid))
+    return width * height
+
+
 def _keeps_nominal_size(grid: Grid) -> bool:
     if grid.is_geographic or grid.crs.geodetic_crs is None:  # The latter is a local survey grid.
         return not grid.is_geographic

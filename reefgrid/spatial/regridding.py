@@ -1,6 +1,5 @@
 """Putting a raster on another raster's grid."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
-from reefgrid.grid.metres import cell_metres
+from reefgrid.grid.metres import middle_cell_area
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.spatial.angles import circular
@@ -73,7 +72,7 @@ def regrid(
 
 def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float | str = 0) -> Layer:
     if method is None:
-        is_coarser = _cell_area(grid) >= _COARSER_AREA * _cell_area(layer.grid)
+        is_coarser = middle_cell_area(grid) >= _COARSER_AREA * middle_cell_area(layer.grid)
         method = (("bilinear", "mean"), ("nearest", "mode"))[layer.meaning.is_categorical][
             is_coarser
         ]
@@ -88,10 +87,6 @@ def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float 
     if layer.meaning.kind != "angle":
         layer = layer.described(replace(layer.meaning, kind="continuous"))
     return circular(layer, on_grid)
-
-
-def _cell_area(grid: Grid) -> float:
-    return math.prod(float(sizes[grid.height // 2]) for sizes in cell_metres(grid))
 
 
 def resampled(

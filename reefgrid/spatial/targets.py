@@ -8,7 +8,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid, parse_crs, reproject, same_crs
-from reefgrid.grid.metres import cell_metres, typical_cell_metres
+from reefgrid.grid.metres import middle_cell_area, typical_cell_metres
 from reefgrid.grid.units import parse_length
 from reefgrid_kernels.jit import Array
 
@@ -114,7 +114,7 @@ def _side(
             wkt, (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2, unit, unit, 1, 1
         )
         if resolution is None:
-            area = math.prod(float(x[source.height // 2]) for x in cell_metres(source))
+            area = middle_cell_area(source)
             side = float(f"{unit * math.sqrt(area) / typical_cell_metres(probe):.3g}")
         else:
             nominal = (

@@ -78,9 +78,13 @@ class Layer:
         """How many earlier steps must be read to start at an arbitrary step."""
         return max((each.warm_up_steps for each in self.inputs), default=0)
 
+    @property
+    def is_reduced_series(self) -> bool:
+        return self.rests_on_dates and not self.is_dated
+
     def awaits(self, source: "Layer") -> bool:
         """Whether even the first step needs all of a series reduced, as DHW needs its MMM."""
-        return self.is_dated and source.rests_on_dates and not source.is_dated
+        return self.is_dated and source.is_reduced_series
 
     def described(self, meaning: Meaning, history: Iterable[str] | None = None) -> Self:
         """The same values under another description."""

@@ -91,7 +91,7 @@ class Plan:
                 seen.add((layer.token, part, is_awaited))
                 self._extents[layer.grid] = self.extent(layer, part)
                 for source, under in zip(layer.inputs, layer.input_windows(part), strict=True):
-                    is_reduced = source.rests_on_dates and not source.is_dated
+                    is_reduced = source.is_reduced_series
                     pending.append((source, under, is_reduced and (is_awaited or layer.is_dated)))
                 if layer.overlaps_inputs:
                     self._pieced.update(each.token for each in layer.inputs)
