@@ -25,6 +25,10 @@ class InputError(ReefgridError, ValueError):
         self.argument, self.about = argument, about
 
 
+class TooFewError(InputError):
+    """The surveys hold too few of some outcome for what was asked."""
+
+
 class CatalogError(InputError):
     """A fault in a catalog. Each line of the message starts with the file and line."""
 

@@ -3,6 +3,7 @@ import json
 import pickle
 import zipfile
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,29 +16,10 @@ from sklearn import ensemble, linear_model, pipeline, preprocessing, tree
 
 import reefgrid as rg
 from reefgrid.models import storage
-from synthetic import degrees, points, raster, seabed, streamed, tiles_of
+from reefgrid.models.methods import Learner
+from synthetic import degrees, points, raster, streamed, tiles_of
 
 nan = np.nan
-
-
-@pytest.fixture(scope="module")
-def surveys():
-    rng = np.random.default_rng(0)
-    a, b, noise = rng.normal(size=(3, 300))
-    present = (2 * a - b + rng.logistic(size=300) > 0).astype(int)
-    columns = {
-        "a": a,
-        "b": b,
-        "noise": noise,
-        "present": present,
-        "cover": 3 + 2 * a + rng.normal(size=300),
-    }
-    return points(rng.uniform(145, 146, 300), rng.uniform(-15, -14, 300), **columns)
-
-
-@pytest.fixture(scope="module")
-def maps():
-    return {name: raster((seabed((37, 45), seed, 0.05) + 60) / 7) for seed, name in enumerate("ab")}
 
 
 def cells_of(maps):
@@ -128,7 +110,7 @@ def test_a_continuous_response_is_least_squares(surveys):
     model = rg.fit(surveys, method="glm", response="cover", predictors=["noise"])
     theirs = stats.linregress(surveys.noise, surveys.cover)
     assert_allclose(
-        model.coefficients.iloc[1, 1:].astype(float), [theirs.slope, theirs.stderr, theirs.pvalue]
+        model.coefficients.iloc[1, 1:4].astype(float), [theirs.slope, theirs.stderr, theirs.pvalue]
     )
     assert model.metrics.r2[1] == pytest.approx(theirs.rvalue**2)
 
@@ -144,7 +126,7 @@ def test_a_glm_equals_r(data, reference):
         validation="none",
     )
     assert_allclose(model.coefficients.estimate, r["coefficients"], rtol=1e-6)
-    assert_allclose(model.coefficients.standard_error, r["standard_errors"], rtol=1e-6)
+    assert_allclose(model.coefficients.std_error, r["standard_errors"], rtol=1e-6)
     assert_allclose(rg.predict(model, table).prediction[:10], r["fitted_first_10_rows"], rtol=1e-6)
     expected = {key: r["max_tss"][key] for key in ("tss", "kappa", "sensitivity", "threshold")} | {
         "auc": r["auc"]
@@ -198,11 +180,25 @@ def test_incomplete_rows_are_counted_not_read_as_absences(surveys, caplog):
         ({"response": "presnt"}, "Did you mean 'present'"),
         ({"predictors": ["a", "double"]}, "'double' is constant, or follows"),
         ({"predictors": ["site"]}, "must hold numbers"),
+        ({"predictors": ["a", "flat"], "method": "random_forest"}, "'flat' is constant: it is 2"),
+        ({"response": "cover", "method": "maxent"}, "must be 0 or 1"),
+        ({"response": "cover", "method": "rare_events_logit"}, "continuous, which a rare_events"),
+        ({"response": "a > 2.9"}, "needs at least 3"),
+        ({"method": "svm", "cost": 0}, "`cost` must be above 0"),
+        ({"method": "svm", "select": "aicc"}, "no likelihood"),
+        ({"select": "aicc", "forced": ["A"]}, "Did you mean 'a'"),
+        ({"validation": "group"}, "needs `group`"),
+        ({"validation": "random", "block_size": 10}, "only for `validation: spatial`"),
+        ({"formula": "b - 1"}, "cannot be taken away"),
+        ({"formula": "log(b)"}, "'log.b.' has no value in"),
+        ({"formula": "b + (a"}, "brackets do not pair"),
+        ({"formula": "__import__('os')"}, "no function '__import__'"),
+        ({"formula": "cover ~ b"}, "response of its own"),
         ({"method": "forest"}, "Did you mean 'random_forest'"),
     ],
 )
 def test_bad_fits_are_refused(surveys, options, message):
-    table = surveys.assign(double=2 * surveys.a, site="x")
+    table = surveys.assign(double=2 * surveys.a, site=["<5", *"1" * 299], flat=2)
     with pytest.raises(rg.InputError, match=message):
         rg.fit(table, **{"method": "glm", "response": "present", "predictors": ["a"]} | options)
 
@@ -232,14 +228,14 @@ def test_bad_inputs_are_refused(surveys):
             rg.predict(model, inputs)
 
 
-@pytest.mark.parametrize("method", ["glm", "random_forest"])
+@pytest.mark.parametrize("method", get_args(Learner))
 def test_a_saved_model_is_the_same_model(surveys, maps, method):
     model = rg.fit(surveys, method=method, response="present", predictors=["a", "b"], trees=10)
     rg.write({"m.rgm": model})
     loaded = rg.load_model("m.rgm")
     assert_array_equal(rg.predict(loaded, maps), rg.predict(model, maps))
-    assert (loaded.tables, loaded.predictors, loaded.threshold) == (
-        model.tables,
+    assert (loaded.results, loaded.predictors, loaded.threshold) == (
+        model.results,
         model.predictors,
         model.threshold,
     )
@@ -279,7 +275,111 @@ def write_format_1(method="random_forest", version=1, **changes):
     return "m.rgm"
 
 
-FORMAT_SAMPLES = {1: write_format_1}
+def write_format_2():
+    """Every type that format 2 can hold. Each member gives about 0.5 at a DHW of 4."""
+    arrays = []
+
+    def array(values, dtype="float64"):
+        arrays.append(np.array(values, dtype))
+        return {"array": len(arrays) - 1}
+
+    def forest(left, right):
+        return {
+            "type": "Forest",
+            "sizes": array([3], "int32"),
+            "left": array([1, -1, -1], "int32"),
+            "right": array([2, -1, -1], "int32"),
+            "feature": array([0, 0, 0], "int32"),
+            "threshold": array([0, 0, 0], "float32"),
+            "value": array([0, left, right]),
+        }
+
+    scaling = {"centres": array([0]), "scales": array([1])}
+    linear = {"estimates": array([[0, 1]]), "covariance": array(np.eye(2)), "link": "logit"}
+    features = {"pairs": array([[0, 1]], "int64"), "limits": array([[0, 1]]), "weights": array([1])}
+    machine = {"vectors": array([[1]]), "weights": array([[1]]), "offsets": array([-1])}
+    estimators = [
+        {"type": "Linear", **linear, "deviance": 1.5, "robust": None, "corrects": True},
+        forest(0.5, 1),
+        {"type": "Boosted", "forests": [forest(-1, 1)], "offsets": array([1]), "link": "logit"},
+        {
+            "type": "Maxent",
+            "ranges": array([[-4, 4]]),
+            **features,
+            "offset": np.log(np.log(2)),
+            "entropy": 1,
+        },
+        {"type": "Network", **scaling, "layers": [array([[0, 1]])] * 2, "link": "logit"},
+        {
+            "type": "SupportVectors",
+            **scaling,
+            **machine,
+            "gamma": 1,
+            "degree": 1,
+            "sigmoids": array([[-1, 0]]),
+        },
+    ]
+    transform = {"type": "Transform", "centre": 4, "scale": 1, "power": 1, "anchor": 0}
+    factor = {"type": "Factor", "kind": "column", "text": "dhw", "names": ["dhw"], "power": 1}
+    terms = [{"type": "Term", "factors": [factor | {"levels": [], "transform": transform}]}]
+    members = [{"type": "Pipeline", "terms": terms, "estimator": each} for each in estimators]
+    records = {"rows": array([6], "int64"), "observed": array([1]), "fitted": array([0.75])}
+    model = {
+        "type": "Model",
+        "method": "ensemble",
+        "response": "bleached",
+        "outcome": "probability",
+        "predictors": [
+            {"type": "Predictor", "name": "dhw", "levels": [], "is_angle": False, "usual": 3}
+        ],
+        "fitted": {"type": "Ensemble", "members": members},
+        "settings": {"rows": 1},
+        "results": {"threshold": 0.4, "metrics": {"auc": [None]}},
+        "classes": ["0", "1"],
+        "fold_fits": members[:2],
+        "records": {
+            "type": "Records",
+            **records,
+            "held": array([[1]], "bool"),
+            "held_out": array([0.5]),
+        },
+        "reference": array([[0, 9]]),
+    }
+    clusters = {"type": "Clusters", **scaling, "means": array([[-1], [1]]), "curve": array([2, 0])}
+    classes = {"type": "Classes", "estimator": estimators[0], "present": [0, 1], "count": 2}
+    for name, change in {
+        "clusters.rgm": {
+            "outcome": "cluster",
+            "fitted": members[0] | {"estimator": clusters},
+            "fold_fits": [],
+        },
+        "classes.rgm": {
+            "outcome": "class",
+            "fitted": members[0] | {"estimator": classes},
+            "fold_fits": [],
+        },
+        "m.rgm": {},
+    }.items():
+        with zipfile.ZipFile(name, "w") as archive:
+            archive.writestr(
+                "model.json", json.dumps({"format_version": 2, "model": model | change})
+            )
+            for number, each in enumerate(arrays):
+                np.save(content := io.BytesIO(), each)
+                archive.writestr(f"{number}.npy", content.getvalue())
+    return "m.rgm"
+
+
+FORMAT_SAMPLES = {1: write_format_1, 2: write_format_2}
+
+
+def test_format_2_opens():
+    model, table = rg.load_model(write_format_2()), pd.DataFrame({"dhw": [4, 3, 5]})
+    assert rg.predict(model, table).prediction[0] == pytest.approx(0.5)
+    assert rg.predict(model, table, output="spread").prediction[0] == pytest.approx(0, abs=1e-8)
+    assert model.residuals.iloc[0].tolist() == [7, 1, 0.75, 0.5, 0.25]
+    for name in ("clusters.rgm", "classes.rgm"):
+        assert rg.predict(rg.load_model(name), table).prediction.diff()[2] == 1
 
 
 @pytest.mark.parametrize(
@@ -302,7 +402,7 @@ def test_format_1_opens(method, expected):
         ({"feature": np.array([1, 0, 0, 0], "int32")}, "point to nodes"),
         ({"sizes": np.array([3, 2], "int32")}, "do not fit"),
         ({"value": np.array([{}, {}])}, "not a whole reefgrid model"),
-        ({"version": 2}, "Upgrade reefgrid"),
+        ({"version": 3}, "Upgrade reefgrid"),
     ],
 )
 def test_damaged_model_files_are_refused(changes, message):

@@ -73,21 +73,23 @@ def count_votes(
     thresholds: Array,
     children: Array,
     largest_tree: int,
+    table: Array,
     out: Array,
 ) -> None:
-    """Sum the trees' votes for each column of the (feature, cell) `values`.
+    """Sum the trees' votes for each column of the (feature, cell) `values`, into (output, cell).
 
     `roots` and the (node, 2) `children` hold a node's index, or for a leaf the complement of its
-    vote. Votes are integers, so the sums do not depend on which cells share a group.
+    vote; or with several outputs, of its column in the (output, leaf) `table` of votes.
+    Votes are integers, so the sums do not depend on which cells share a group.
     """
     cells = np.zeros((values.shape[0], GROUP), np.float32)
-    totals = np.empty(GROUP, np.uint32)
+    totals = np.empty((len(out), GROUP), np.uint32)
     capacity = _TREES_AT_ONCE * (largest_tree + 1) + 1
     nodes, masks = np.empty(capacity, np.int32), np.empty(capacity, np.uint64)
     votes, voters = np.empty(capacity, np.int32), np.empty(capacity, np.uint64)
-    one = np.uint64(1)
-    for start in range(0, out.size, GROUP):
-        size = min(GROUP, out.size - start)
+    looked_up, one = np.empty(capacity, np.int32), np.uint64(1)
+    for start in range(0, out.shape[1], GROUP):
+        size = min(GROUP, out.shape[1] - start)
         for feature in range(values.shape[0]):
             for cell in range(size):
                 cells[feature, cell] = values[feature, start + cell]
@@ -112,9 +114,16 @@ def count_votes(
                     votes[n_votes], voters[n_votes] = ~child, reached
                     tail += np.uint64((reached != 0) & (child >= 0))
                     n_votes += np.uint64((reached != 0) & (child < -1))
-            _add_votes(totals, voters, votes, n_votes)  # type: ignore[call-arg]
-        for cell in range(size):
-            out[start + cell] = totals[cell]
+            if len(out) == 1:
+                _add_votes(totals, voters, votes, n_votes)  # type: ignore[call-arg]
+                continue
+            for output in range(len(out)):
+                for index in range(n_votes):
+                    looked_up[index] = table[output, np.uint32(votes[index])]
+                _add_votes(totals[output], voters, looked_up, n_votes)  # type: ignore[call-arg]
+        for output in range(len(out)):
+            for cell in range(size):
+                out[output, start + cell] = totals[output, cell]
 
 
 @kernel

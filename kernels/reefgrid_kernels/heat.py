@@ -179,3 +179,26 @@ def slide_window(
                 for cell in range(base.size):
                     out[cell] = _NAN if blind[cell] else np.float32(total[cell]) / steps_per_week
     return not implausible
+
+
+@kernel
+def sum_at_thresholds(
+    excess: Array, factors: Array, scale: Array, divisor: np.float32, out: Array
+) -> None:
+    """Sum the (step, cell) excesses that reach each factor times `scale`, into (factor, cell)."""
+    total = np.empty(512, np.int32)
+    for start in range(0, scale.size, 512):
+        scales = scale[start : start + 512]
+        for index in range(factors.size):
+            total[:] = 0
+            for step in range(len(excess)):
+                row = excess[step][start : start + 512]
+                for cell in range(row.size):
+                    total[cell] += _counted(row[cell], factors[index] * scales[cell])
+            sums = out[index][start : start + 512]
+            for cell in range(sums.size):
+                sums[cell] = np.float32(total[cell]) / (divisor * STEPS_PER_DEGREE)
+    for step in range(len(excess)):
+        for cell in range(scale.size):
+            if np.isnan(excess[step, cell] + scale[cell]):
+                out[:, cell] = _NAN

@@ -1,7 +1,9 @@
 """The compiler settings that every kernel shares."""
 
 import contextlib
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -14,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numpy's error model drops the zero-division checks, which would stop loops from vectorising.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SHARED_CODE = zlib.crc32(Path(__file__).with_name("elementary.py").read_bytes())
 
 
 class _QuickCache(FunctionCache):
@@ -24,25 +27,38 @@ class _QuickCache(FunctionCache):
         with contextlib.suppress(OSError):
             return getattr(self, "_load_overload", super().load_overload)(sig, target_context)
 
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return (*super()._index_key(sig, codegen), _SHARED_CODE)
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk need not stop the run.
             super().save_overload(sig, data)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the machine code on disk.
 
-    The cache notices edits to the kernel's own file only, so kernels call nothing in other files.
+    The cache notices edits to the kernel's own file and to `elementary`, so kernels call no other.
     """
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
     # If no folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
     return compiled
 
 
-def inline(function: Function) -> Function:
+def fused_kernel(function: Function) -> Function:
+    """A kernel that may multiply and add in one instruction."""
+    return kernel(function, fastmath={"contract"})
+
+
+def summing_kernel(function: Function) -> Function:
+    """A fused kernel that may also reorder its sums, so that they vectorise."""
+    return kernel(function, fastmath={"contract", "reassoc", "nsz"})
+
+
+def inline(function: Function, **options: Any) -> Function:
     """Compile a helper into its callers, so that their loops still vectorise."""
-    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    options |= {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
     return compiled

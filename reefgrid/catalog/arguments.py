@@ -12,7 +12,7 @@ from reefgrid.catalog.document import Entries, Fault, Items, Node, Text, is_null
 from reefgrid.errors import suggest
 from reefgrid.locations import as_location
 from reefgrid.models.model import Model
-from reefgrid.tiling.operation import Operation, Raster, Table, alternatives
+from reefgrid.tiling.operation import Level, Operation, Raster, Table, alternatives
 
 _KINDS: dict[Any, str] = {Raster: "raster", Table: "table", Model: "model", float: "number"}
 _WORDS = {
@@ -21,6 +21,7 @@ _WORDS = {
     float: "a number",
     str: "text",
     Path: "a path",
+    Level: "a category",
 }
 
 
@@ -104,7 +105,7 @@ class Reader:
         self, text: Text, options: tuple[Any, ...], inner: dict[Any, Any], argument: str
     ) -> Any:
         """The value, or None if the text is none of the options."""
-        if Literal in inner:
+        if Literal in inner and not (Model in options and text in self._names):
             if text not in inner[Literal]:
                 raise Fault(
                     text.line, f"`{argument}` cannot be '{text}'. {suggest(text, inner[Literal])}"
@@ -126,6 +127,10 @@ class Reader:
             raise self.unknown(text)
         if Path in options:
             return as_location(text.replace("\\", "/"), self._folder, is_output=self.reads_outputs)
+        if Level in options:
+            level: Any = Level(text)
+            level.unless_category = str(self.unknown(text))
+            return level
         return str(text) if str in options else None
 
 

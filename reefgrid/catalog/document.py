@@ -28,6 +28,8 @@ class Text(str):
 
     line: int
     bare: bool
+    # The key as it was written, if a `for` repeats it.
+    template: str | None = None
 
     def __new__(cls, text: str, line: int, bare: bool = False) -> Self:
         self = super().__new__(cls, text)

@@ -82,7 +82,9 @@ class _Expander:
         entries = at_line(Entries(), node.line)
         for key, value in node.items():
             for each in self._repeats(key, bound):
-                entries.add(self._text(key, each, depth), self.expand(value, each, depth + 1))
+                name = self._text(key, each, depth)
+                name.template = key if each != bound else None
+                entries.add(name, self.expand(value, each, depth + 1))
         return entries
 
     def _repeats(self, node: Node, bound: Bound) -> Iterator[Bound]:

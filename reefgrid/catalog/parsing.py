@@ -181,7 +181,7 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
 
 
 def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
-    if (result := reader.reference(name, ("raster", "table", "model", "number"))) is None:
+    if (result := reader.reference(name, ("raster", "table", "model", "number", "text"))) is None:
         raise reader.unknown(name)
     if node == []:
         raise Fault(node.line, f"The output '{name}' has no path. Give one, or remove it.")

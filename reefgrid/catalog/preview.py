@@ -24,7 +24,7 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
         first, *others = _describe_source(results[name])
         sources += [(name, first), *(("", line) for line in others)]
     steps: Rows = [
-        (name, f"{calls[name].operation.name}: {_shape(results[name])}")
+        (name, f"{calls[name].operation.name}: {_shape(results.get(name))}")
         for name in in_order
         if not calls[name].is_source
     ]
@@ -45,7 +45,7 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
     outputs: Rows = [
         (x.path, _shape(result) + notes.get(x.path, "")) for result, x in rehearsal.outputs
     ]
-    folder = nearest_existing(rehearsal.outputs[0][1].path)
+    folder = nearest_existing(rehearsal.catalog.outputs[0].destination.path)
     limits, free = current_resources(), format_bytes(shutil.disk_usage(folder).free)
     allowed = f"{format_bytes(limits.memory)} allowed, with {limits.workers} worker(s)"
     needs: Rows = [
@@ -58,6 +58,8 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
 
 
 def _shape(result: Any) -> str:
+    if result is None:
+        return "checked once its model is fitted"
     if not isinstance(result, Layer):
         return f"a {kind_of(result)}"
     size = f"{result.grid.height} x {result.grid.width} cells"

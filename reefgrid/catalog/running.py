@@ -3,13 +3,14 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from reefgrid.catalog.arguments import Reference
 from reefgrid.catalog.document import Fault
 from reefgrid.catalog.parsing import Call, Catalog, parse
-from reefgrid.errors import CatalogError, InputError, suggest
+from reefgrid.errors import CatalogError, InputError, TooFewError, abridge, suggest
 from reefgrid.io.cache import remembering
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import Destination
@@ -52,7 +53,13 @@ def run(
 def kind_of(result: Any) -> str:
     if isinstance(result, Layer):
         return "raster"
-    return "model" if isinstance(result, Model) else "table" if is_table(result) else "number"
+    if isinstance(result, Model):
+        return "model"
+    return "table" if is_table(result) else "text" if isinstance(result, str) else "number"
+
+
+class _NotYetKnown(Exception):
+    """A step needs the columns of a table that only the real model will have."""
 
 
 @contextlib.contextmanager
@@ -66,6 +73,18 @@ def _silence() -> Iterator[None]:
         logger.setLevel(level)
 
 
+def _leaves(value: Any) -> list[Any]:
+    if not isinstance(value, dict | list):
+        return [value]
+    return [
+        x for each in (value.values() if isinstance(value, dict) else value) for x in _leaves(each)
+    ]
+
+
+def _is_unknown(value: Any) -> bool:
+    return is_table(value) and value.attrs.get("is_stand_in", False)
+
+
 class Rehearsal:
     """A catalog in which no fault could be found without computing.
 
@@ -76,17 +95,19 @@ class Rehearsal:
         self.catalog: Catalog = parse(path, overrides)
         self.results: dict[str, Any] = {}
         self._stand_ins: set[str] = set()
+        self._skipped: set[str] = set()
         for name, call in self.catalog.calls.items():
-            if not call.needs <= self.results.keys():
-                continue
             if call.operation.rehearsal or call.needs & self._stand_ins:
                 self._stand_ins.add(name)
-            with _silence() if name in self._stand_ins else contextlib.nullcontext():
+            if not call.needs <= self.results.keys():
+                continue
+            quiet = _silence() if name in self._stand_ins else contextlib.nullcontext()
+            with quiet, contextlib.suppress(_NotYetKnown):
                 self._evaluate(call, rehearse=True)
         self.outputs = self._prepare_outputs()
         for call in self.pending if self.catalog.region is not None else ():
-            kinds = {kind_of(self.results[name]) for name in call.needs}
-            if kinds == {"raster"} and is_table(self.results[call.name]):
+            kinds = {kind_of(self.results.get(name)) for name in call.needs}
+            if kinds == {"raster"} and is_table(self.results.get(call.name)):
                 message = (
                     "'%s' is of whole rasters, not of the `region`. For that, `clip` them first."
                 )
@@ -105,8 +126,16 @@ class Rehearsal:
 
     def perform(self) -> list[Written]:
         for call in self.pending:
-            self._evaluate(call, rehearse=False)
+            self.results.pop(call.name, None)
+            if (call := self._without_skipped(call)).needs & self._skipped:
+                self._skipped.add(call.name)
+            else:
+                self._evaluate(call, rehearse=False)
             self.catalog.raise_faults()
+        if lost := [
+            x.destination.path.name for x in self.catalog.outputs if x.result.name in self._skipped
+        ]:
+            logger.warning("Not written, so any earlier file stands: %s.", abridge(lost, most=30))
         outputs = self._prepare_outputs() if self._stand_ins else self.outputs
         try:
             return write_prepared(outputs)
@@ -121,14 +150,43 @@ class Rehearsal:
         """Where a raster, an input file or an output file first appears."""
         lines = [x.line for x in self.catalog.outputs if str(x.destination.path) == culprit]
         for name, call in self.catalog.calls.items():
-            if culprit in (name, *source_files(self.results[name])):
+            if culprit in (name, *source_files(self.results.get(name))):
                 lines.append(call.name.line)
         return lines[0] if lines else 1
 
     def _evaluate(self, call: Call, rehearse: bool) -> None:
         name = str(call.name)
         with self.catalog.checking(call.name.line, name, call.lines):
-            self.results[name] = call.operation.call(self._resolve(call.arguments), name, rehearse)
+            arguments = self._resolve(call.arguments)
+            if rehearse and any(map(_is_unknown, _leaves(arguments))):
+                raise _NotYetKnown
+            try:
+                self.results[name] = call.operation.call(arguments, name, rehearse)
+            except TooFewError as error:
+                # One rare species must not stop the others of a `for`.
+                others = (x.name for x in self.catalog.calls.values() if x.name != name)
+                if not call.name.template or not any(
+                    x.template == call.name.template and x not in self._skipped for x in others
+                ):
+                    raise
+                logger.warning("Skipping '%s' and what needs it. %s", name, error)
+                self._skipped.add(name)
+
+    def _without_skipped(self, call: Call) -> Call:
+        """A table of several models, or of their parts, goes on without those that were skipped."""
+        if call.operation.name not in ("compare_models", "concat"):
+            return call
+
+        def stays(value: Any) -> bool:
+            return not (isinstance(value, Reference) and value.name in self._skipped)
+
+        arguments = {
+            key: {k: v for k, v in x.items() if stays(v)}
+            if isinstance(x, dict)
+            else [*filter(stays, x)]
+            for key, x in call.arguments.items()
+        }
+        return replace(call, arguments=arguments, needs=call.needs - self._skipped or call.needs)
 
     def _resolve(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -1,284 +1,293 @@
 """Fitting a model to a table of surveys."""
 
-import functools
-import importlib
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-import geopandas as gpd
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.grid import LONGITUDE_LATITUDE
-from reefgrid.grid.units import parse_length
-from reefgrid.io.cache import cache_folder, recall, remember
-from reefgrid.io.publishing import published
-from reefgrid.io.tables.columns import as_table, evaluate, numeric_column, usual_column
-from reefgrid.io.tables.places import with_points
-from reefgrid.models import validation as scoring
-from reefgrid.models.forest import fit_forest
-from reefgrid.models.linear import Linear, fit_linear
-from reefgrid.models.model import Estimator, Model, Predictor
-from reefgrid.models.storage import load_model, save_model
-from reefgrid.tiling.budget import require_memory
-from reefgrid.tiling.fingerprints import digest
-from reefgrid.tiling.operation import Table, operation, rehearsed_by
-from reefgrid_kernels.jit import Array
+from reefgrid.io.tables.columns import as_table
+from reefgrid.models import formula as formulas
+from reefgrid.models.building import build
+from reefgrid.models.candidates import Criterion
+from reefgrid.models.ensembles import combined, shared_predictors
+from reefgrid.models.equations import from_coefficients
+from reefgrid.models.folds import Request, Validation
+from reefgrid.models.methods import Learner, method_named
+from reefgrid.models.model import Model
+from reefgrid.models.problem import Problem
+from reefgrid.models.selection import Selection
+from reefgrid.models.settings import check_settings, settings_of
+from reefgrid.models.terms import terms_of
+from reefgrid.models.training import PRESENCE_ONLY, Response, Training
+from reefgrid.tiling.operation import Table, is_rehearsing, operation, rehearsed
 
-logger = logging.getLogger(__name__)
-
-# As scikit-learn grows it, as it is converted and packed, and again in the model being validated.
-_BYTES_PER_NODE = 260
-
-
-def _rehearse(data: Table, method: str, response: str, predictors: Any, **options: Any) -> Model:
-    names, values, observed = _columns(data, response, predictors)
-    _check_options(*(options[key] for key in ("trees", "min_leaf", "folds", "block_size", "seed")))
-    tables: dict[str, Any] = {"metrics": {"threshold": [0.5]}, "importance": {}}
-    tables |= {"coefficients": {}} if method == "glm" else {}
-    nothing = Linear(np.zeros(len(values) + 1), np.zeros(0), np.array(True))
-    described = _describe(data, names, values[:, :0])
-    outcome = "probability" if np.isin(observed[~np.isnan(observed)], (0, 1)).all() else "value"
-    return Model(method, response, outcome, described, nothing, {}, tables, _files(data))
+_RESPONSES = {
+    "probability": "0/1",
+    "suitability": "presence-only",
+    "class": "multi-class",
+    "value": "continuous",
+}
 
 
 @operation
-@rehearsed_by(_rehearse)
+@rehearsed
 def fit(
-    data: Table,
+    data: Table | None = None,
     *,
-    method: Literal["glm", "random_forest"],
-    response: str,
-    predictors: Sequence[str],
-    validation: Literal["spatial", "random", "none"] | None = None,
-    folds: int = 5,
+    method: Literal[Learner, "ensemble", "equation", "kmeans"],
+    response: str | None = None,
+    predictors: Sequence[str] | None = None,
+    formula: str | None = None,
+    response_type: Literal["binary", "presence_only", "classes", "continuous"] | None = None,
+    classes: Sequence[str] | None = None,
+    transform: Literal["none", "standardise", "yeo_johnson"] | None = None,
+    validation: Validation | None = None,
+    folds: int | str | None = None,
+    group: str | None = None,
     block_size: float | str | None = None,
-    trees: int = 500,
-    min_leaf: int | None = None,
+    test_share: float | None = None,
+    screen: bool | float = False,
+    min_correlation: float | None = None,
+    most_important: int | None = None,
+    select: Criterion | None = None,
+    forced: Sequence[str] = (),
+    tune: int = 0,
     seed: int = 0,
+    trees: int | None = None,
+    min_leaf: int | None = None,
+    max_depth: int | None = None,
+    split_predictors: int | None = None,
+    regression: bool | None = None,
+    max_leaves: int | None = None,
+    learning_rate: float | None = None,
+    l1: float | None = None,
+    l2: float | None = None,
+    hidden: Sequence[int] | None = None,
+    features: str | None = None,
+    regularisation: float | None = None,
+    kernel: Literal["rbf", "linear", "polynomial"] | None = None,
+    cost: float | None = None,
+    gamma: float | None = None,
+    degree: int | None = None,
+    prevalence: float | None = None,
+    correction: Literal["prior", "weighting"] | None = None,
+    bias_correction: bool | None = None,
+    probability_correction: bool | None = None,
+    clusters: int | None = None,
+    members: Sequence[Learner | Model] | None = None,
+    coefficients: Mapping[str, float] | None = None,
+    link: Literal["logit", "identity"] | None = None,
+    threshold: float | None = None,
 ) -> Model:
     """Fit a model to the complete rows of a table, and validate it. Computes at once.
 
-    A response of only 0 and 1 gives a probability: a logit, or a classifying forest. Any other
-    gives a value: least squares, or a regression forest. The model's parts are `metrics`,
-    `importance`, `threshold` and, for a glm, `coefficients`.
+    Screening, selection and tuning are done again inside each fold, so the scores come from rows
+    that they never saw. [Models](models.md) has each method's defaults, and the model's parts.
 
     Parameters
     ----------
     data
-        A table, such as one from `sample`.
+        A table, such as one from `sample`. An `equation` has none.
     method
         The kind of model.
     response
-        A column, or an expression such as `Percent_Bleaching > 0.1`.
+        A column, or an expression such as `Percent_Bleaching > 0.1`. `kmeans` has none.
     predictors
-        Numeric columns.
+        Columns. Text and named classes are categories, and an angle is its sine and cosine.
+    formula
+        Terms, besides any `predictors`, such as `depth + depth^2 + slope * C(zone)`. It may start
+        with the response and `~`.
+    response_type
+        By default 0 and 1 are `binary`, text is `classes`, and other numbers are `continuous`. The
+        zeros of a `presence_only` response are background, as from `pseudo_absences`.
+    classes
+        The response's classes in order, which weighted kappa needs of text.
+    transform
+        For each numeric predictor, before any square or product. `yeo_johnson` then standardises.
     validation
-        `spatial` holds out square blocks of sites, since neighbours flatter a model. It is the
-        default, giving way with a warning to `random` for a table without coordinates, and to
-        `none` for one too small to divide.
+        What is held out. `spatial` blocks are the default, since neighbours flatter a model. It
+        gives way with a warning to `random` folds for a table without coordinates, and to `none`
+        for one too small to divide. `environment` holds out clusters of the predictors, `group`
+        whole groups, and `holdout` a stratified share, again and again.
     folds
-        How many parts are held out in turn.
+        How many: by default 5, or 10 holdouts. Or the name of a column from `assign_folds`.
+    group
+        A column or an expression, such as the site or `year(date)`.
     block_size
         The blocks' side, in metres or as a length such as "10 km". By default the largest that
         gives four occupied blocks a fold.
-    trees
-        The size of a forest.
-    min_leaf
-        The fewest rows in a forest's leaf: by default 1 for a probability and 5 for a value.
+    test_share
+        The share of the rows in a holdout. By default 0.3.
+    screen
+        Of two predictors whose |r| is over this, drop the one less related to the response. True
+        means 0.7.
+    min_correlation
+        Drop the predictors whose |r| with the response is under this.
+    most_important
+        Keep this many predictors, by their importance in a first fit.
+    select
+        Try every subset of the terms, and keep the best by AICc, or by held-out TSS, AUC or mean
+        squared error.
+    forced
+        Terms that are always kept.
+    tune
+        How many trials of Bayesian optimisation to spend on the settings that are not given.
     seed
-        Decides the forest and the folds.
+        Decides the folds, and all else that is random.
+    trees, min_leaf, max_depth
+        Of trees: their number, the fewest rows in a leaf, and the most splits down a branch.
+    split_predictors, regression
+        `random_forest`: how many columns a split tries, and whether to treat 0 and 1 as numbers.
+    max_leaves, learning_rate, l1, l2
+        `xgboost`: its settings of those names. `l2` is also a `neural_net`'s weight decay.
+    hidden
+        `neural_net`: the units in each hidden layer.
+    features, regularisation
+        `maxent`: some of the letters l, q, p and h, and the multiplier of its penalties.
+    kernel, cost, gamma, degree
+        `svm`: libsvm's settings, on standardised predictors.
+    prevalence
+        `rare_events_logit`: the true share of presences, if the surveys' own is not it.
+    correction
+        How to allow for the `prevalence`. By default `prior`.
+    bias_correction, probability_correction
+        King and Zeng's corrections of the coefficients (on by default) and of each probability.
+    clusters
+        `kmeans`: how many. By default, the elbow's.
+    members
+        `ensemble`: methods to fit with these arguments, or models fitted to the same rows and
+        folds.
+    coefficients, link, threshold
+        `equation`: numbers for `intercept` and each term; `logit` unless `identity`; and the
+        probability at which it calls a presence.
     """
-    names, values, observed = _columns(data, response, predictors)
-    _check_options(trees, min_leaf, folds, block_size, seed)
-    complete = _complete_rows([response, *names], np.vstack([observed, values]))
-    values, observed = values[:, complete], observed[complete]
-    if np.ptp(observed) == 0:
-        message = f"'{response}' is {observed[0]:g} in all {observed.size} complete rows."
-        raise InputError(f"{message} A model needs a response that varies.", "response")
-    data = data[complete]
-    options = method, response, validation, folds, block_size, trees, min_leaf, seed
-    places = data.geometry.to_wkb().tolist() if hasattr(data, "crs") else _plain_places(data)
-    made_from = options, _describe(data, names, values), str(getattr(data, "crs", "")), places
-    path = cache_folder("stages", digest(*made_from, values, observed)) / "model.rgm"
-    if (model := recall(path, load_model)) is None:
-        model = _fit(data, names, values, observed, *options)
-        remember(path, functools.partial(_save, model))
-    metrics, headline = model.tables["metrics"], "auc" if model.outcome == "probability" else "r2"
-    logger.info(
-        "A %s of '%s' on %d rows: %s %.2f (%s).",
-        method, response, observed.size,
-        headline.upper(), metrics[headline][0], metrics["scored_on"][0],
-    )  # fmt: skip
-    return replace(model, files=_files(data))
-
-
-def _plain_places(data: Table) -> list[Any]:
-    names = (usual_column(data, role, "data", "The table") for role in ("longitude", "latitude"))
-    return [data[name].tolist() for name in names if name]
-
-
-def _save(model: Model, path: Path) -> None:
-    with published(path) as draft:
-        save_model(model, draft)
-
-
-def _fit(
-    data: Table,
-    names: list[str],
-    values: Array,
-    observed: Array,
-    method: str,
-    response: str,
-    validation: str | None,
-    folds: int,
-    block_size: Any,
-    trees: int,
-    min_leaf: int | None,
-    seed: int,
-) -> Model:
-    binary = bool(np.isin(observed, (0, 1)).all())
-    settings: dict[str, Any] = {"rows": observed.size}
-    train: Callable[[Array, Array], Estimator] = functools.partial(
-        fit_linear, logit=binary, names=names
+    given = dict(locals())
+    names = (
+        [each for each in members or () if isinstance(each, str)] if method == "ensemble" else []
     )
-    if method == "random_forest":
-        _require_memory_for(trees, observed.size, min_leaf or (3 if binary else 5))
-        growth = {"trees": int(trees), "min_leaf": min_leaf and int(min_leaf), "seed": int(seed)}
-        train = functools.partial(fit_forest, binary=binary, **growth)  # type: ignore[arg-type]
-        settings |= {key: value for key, value in growth.items() if value is not None}
-    estimator = train(values, observed)
-
-    rows = [("training", scoring.scores(observed, estimator.predict(values), binary, None))]
-    rises = None
-    try:
-        if validation != "none":
-            parts = _folds(data, observed, binary, validation, folds, block_size, seed)
-            predicted, rises = scoring.cross_validate(train, values, observed, parts.of_row, seed)
-            rows.insert(0, (parts.name, scoring.scores(observed, predicted, binary, parts.of_row)))
-    except InputError as error:
-        if validation is not None or block_size is not None:
-            raise InputError(f"Cannot validate '{response}'. {error}", "validation") from None
-        logger.warning("'%s' is not validated, so its scores flatter it. %s", response, error)
-    if rises is None:
-        rises = scoring.shuffled_errors(estimator, values, observed, values, seed)
-
-    metrics = {"scored_on": [name for name, _ in rows], "rows": [observed.size] * len(rows)}
-    tables: dict[str, Any] = {
-        "metrics": metrics | {key: [scores[key] for _, scores in rows] for key in rows[0][1]},
-        "importance": {"predictor": names, "importance": (rises / observed.size).tolist()},
-    }
-    if isinstance(estimator, Linear):
-        tables["coefficients"] = estimator.table(names, observed.size)
-    outcome, described = "probability" if binary else "value", _describe(data, names, values)
-    return Model(method, response, outcome, described, estimator, settings, tables)
-
-
-def _require_memory_for(trees: int, rows: int, min_leaf: int) -> None:
-    importlib.import_module("sklearn.ensemble")  # So that its own memory is counted.
-    # Each distinct row of a tree's sample may get a leaf, and so a split.
-    needed = int(trees * 1.3 * rows / min_leaf * _BYTES_PER_NODE)
-    require_memory("The forest", needed, "or lower `trees` or raise `min_leaf`")
-
-
-def _check_options(
-    trees: int, min_leaf: int | None, folds: int, block_size: Any, seed: int
-) -> None:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.", "seed")
-    counts = {
-        "trees": (trees, 1),
-        "min_leaf": (1 if min_leaf is None else min_leaf, 1),
-        "folds": (folds, 2),
-    }
-    for argument, (count, least) in counts.items():
-        if count < least:
-            raise InputError(f"`{argument}` must be at least {least}, not {count}.", argument)
-    if block_size is not None and parse_length(block_size, "block_size") < 1:
-        raise InputError("`block_size` must be at least 1 m.", "block_size")
-
-
-def _columns(data: Any, response: str, predictors: Any) -> tuple[list[str], Array, Array]:
-    """The predictors' names and (predictor, row) values, and the response."""
-    data = as_table(data, "data")
-    names = [predictors] if isinstance(predictors, str) else list(predictors)
-    if not names or len(set(names)) < len(names) or response in names:
-        raise InputError(
-            "`predictors` must name columns, once each, besides the response.", "predictors"
+    check_settings(given, [method, *names])
+    if method == "equation":
+        if data is not None or predictors or formula:
+            message = "An `equation` takes only its `coefficients`."
+            raise InputError(f"{message} To try it on surveys, use `score`.", "data")
+        return from_coefficients(
+            coefficients or {}, link or "logit", threshold, response or "the response"
         )
-    values = np.array([numeric_column(data, name, "predictors") for name in names])
-    if response in data.columns:
-        return names, values, numeric_column(data, response, "response")
-    return (
-        names,
-        values,
-        numeric_column(
-            data.assign(response=evaluate(data, response, "response")), "response", "response"
-        ),
+    if data is None:
+        raise InputError(f"A {method} needs `data`: a table of surveys.", "data")
+    table = as_table(data, "data")
+    if formula is not None:
+        left, given["formula"] = formulas.split_response(formula)
+        if left and response not in (None, left):
+            raise InputError("The `formula` has a response of its own. Give only one.", "response")
+        given["response"] = (
+            left.strip("`") if left and left.strip("`") in table else left or response
+        )
+    return _ensemble(table, given) if method == "ensemble" else fit_one(table, method, given)
+
+
+def products_of(table: Any, given: Mapping[str, Any]) -> list[formulas.Product]:
+    names = [given["predictors"]] if isinstance(given["predictors"], str) else given["predictors"]
+    products = [formulas.plain(name) for name in (() if names is None else names)]
+    if len(set(products)) < len(products):
+        raise InputError("`predictors` must name columns once each.", "predictors")
+    if given.get("formula") is not None:
+        products += formulas.parse(
+            given["formula"], [x for x in table.columns if isinstance(x, str)]
+        )
+    return products
+
+
+def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
+    if (given["response"] is None) != (method == "kmeans"):
+        problem = "has no `response`. Leave it out" if method == "kmeans" else "needs a `response`"
+        raise InputError(f"A {method} {problem}.", "response")
+    if method == "kmeans":
+        return Response("cluster", "cluster", np.zeros(len(table)))
+    kind = given.get("response_type") or (PRESENCE_ONLY if method == "maxent" else None)
+    response = Response.of(table, given["response"], kind, given.get("classes"))
+    if method == "naive_bayes" and response.outcome == "value" and kind is None:
+        is_whole = (np.nan_to_num(response.observed) % 1 == 0).all()
+        response = Response.of(table, response.name, "classes") if is_whole else response
+    if is_rehearsing() and np.isnan(response.observed).all() and method != "ensemble":
+        outcomes = method_named(method).outcomes  # It is yet to be sampled.
+        return response if response.outcome in outcomes else replace(response, outcome=outcomes[0])
+    if method != "ensemble" and response.outcome not in method_named(method).outcomes:
+        able = [x for x in get_args(Learner) if response.outcome in method_named(x).outcomes]
+        message = (
+            f"'{response.name}' is {_RESPONSES[response.outcome]}, which a {method} cannot fit."
+        )
+        raise InputError(
+            f"{message} Use a test such as `x > 0`, or one of: {', '.join(able)}.", "method"
+        )
+    return response
+
+
+def fit_one(
+    table: Any, method: str, given: dict[str, Any], training: Training | None = None
+) -> Model:
+    response, products = response_of(table, method, given), products_of(table, given)
+    if not products:
+        raise InputError("Give `predictors` or a `formula`.", "predictors")
+    if method == "kmeans":
+        for key in ("validation", "folds", "group", "select", "most_important", "min_correlation"):
+            if given[key] is not None:
+                raise InputError(f"`kmeans` has no response, and so no `{key}`.", key)
+        given = given | {"validation": "none"}
+    request = Request.of(table, given)
+    selection = Selection.of(given | ({} if method_named(method).ranges else {"tune": 0}))
+    if training is None:
+        training = Training.of(table, response, products)
+    else:
+        training = replace(training, response=replace(training.response, outcome=response.outcome))
+    values = (
+        {name: np.arange(3.0) + 1 for name in training.values}
+        if is_rehearsing()
+        else training.values
     )
+    terms = terms_of(products, training.predictors, values, given["transform"])
+    selection.check(method, response.outcome, terms)
+    for term in (term for term in terms if term.is_smooth):
+        raise InputError(f"'{term.name}' needs `method: beta_regression`.", "formula")
+    if not (is_rehearsing() or "screening" in selection.parts):
+        require_variety(training)
+    return build(Problem(training, method, settings_of(given, method), terms), request, selection)
 
 
-def _complete_rows(names: list[str], columns: Array) -> Array:
-    missing = ~np.isfinite(columns)
-    complete: Any = ~missing.any(axis=0)
-    gaps = ", ".join(
-        f"{n} lack '{x}'" for x, n in zip(names, missing.sum(axis=1), strict=True) if n
+def require_variety(training: Training) -> None:
+    for predictor in (each for each in training.predictors if each.low == each.high):
+        value = predictor.levels[0] if predictor.levels else f"{predictor.low:g}"
+        message = (
+            f"'{predictor.name}' is constant: it is {value} in all {training.rows.size} "
+            "complete rows."
+        )
+        raise InputError(f"{message} Leave it out.", "predictors")
+
+
+def _ensemble(table: Any, given: dict[str, Any]) -> Model:
+    members = given["members"] or ()
+    if (
+        isinstance(members, str)
+        or len(members) < 2
+        or not all(isinstance(x, str | Model) for x in members)
+    ):
+        raise InputError("`members` must list at least two methods or models.", "members")
+    models = [each for each in members if isinstance(each, Model)]
+    if (first := next((each for each in models if each.method != "equation"), None)) is not None:
+        classes = first.classes if first.outcome == "class" and not first.is_stand_in else None
+        usual = {"response": first.response, "classes": classes}
+        usual |= {"response_type": "continuous"} if first.outcome == "value" else {}
+        given = given | {key: value for key, value in usual.items() if given[key] is None}
+    response, products = response_of(table, "ensemble", given), products_of(table, given)
+    training = Training.of(table, response, products, shared_predictors(models))
+    fitted = [x if isinstance(x, Model) else fit_one(table, x, given, training) for x in members]
+    used = {name for member in fitted for name in member.names}
+    predictors = tuple(each for each in training.predictors if each.name in used)
+    training = replace(
+        training,
+        predictors=predictors,
+        values={x.name: training.values[x.name] for x in predictors},
     )
-    if not complete.any():
-        raise InputError(f"None of the {complete.size} rows is complete. {gaps}".strip(), "data")
-    if not complete.all():
-        logger.warning("Fitting to %d of %d rows: %s.", complete.sum(), complete.size, gaps)
-    return complete
-
-
-def _files(data: Table) -> tuple[str, ...]:
-    return tuple(data.attrs.get("files", ()))
-
-
-def _describe(data: Table, names: list[str], values: Array) -> tuple[Predictor, ...]:
-    described = []
-    for name, column in zip(names, values, strict=True):
-        sampled = data.attrs.get("sampled", {}).get(name, {})
-        how = {key: sampled.get(key) for key in ("units", "positive", "method", "max_distance")}
-        predictor = Predictor(name, **how)
-        if column.size:
-            predictor = replace(predictor, low=float(column.min()), high=float(column.max()))
-        described.append(predictor)
-    return tuple(described)
-
-
-def _folds(
-    data: Table,
-    observed: Array,
-    binary: bool,
-    validation: str | None,
-    folds: int,
-    block_size: Any,
-    seed: int,
-) -> scoring.Folds:
-    groups, name = np.arange(observed.size), f"{folds} random folds"
-    if validation != "random":
-        # Columns called x and y may be anything, the response included.
-        if not isinstance(data, gpd.GeoDataFrame) and usual_column(
-            data, "longitude", "data", "The table"
-        ):
-            data = with_points(data, None, None, None, "the table")
-        if getattr(data, "crs", None) is not None and (data.geometry.notna()).any():
-            sites = data.geometry.to_crs(LONGITUDE_LATITUDE).representative_point()
-            # Rows without a place might be anywhere, so they stay together in a block of their own.
-            placed = np.isfinite(sites.x.to_numpy() + sites.y.to_numpy())
-            size = None if block_size is None else parse_length(block_size, "block_size")
-            blocks, size = scoring.spatial_blocks(
-                sites.x.to_numpy()[placed], sites.y.to_numpy()[placed], folds, size
-            )
-            groups = np.full(observed.size, blocks.max() + 1)
-            groups[placed] = blocks
-            name = f"{folds} folds of {size / 1000:.3g} km blocks"
-        elif validation == "spatial" or block_size is not None:
-            raise InputError("The table has no coordinates. Use `validation: random`.")
-        else:
-            logger.warning("The table has no coordinates, so validation uses random folds.")
-    return scoring.Folds(name, scoring.assign_folds(groups, observed, binary, folds, seed))
+    return combined(fitted, training, given["seed"])

@@ -1,4 +1,4 @@
-"""Treating a user's own fitted scikit-learn estimator as a model."""
+"""Treating a user's own fitted scikit-learn or XGBoost estimator as a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.models.forest import Forest
-from reefgrid.models.model import Estimator, Model, Predictor
+from reefgrid.models.design import Estimator, Pipeline
+from reefgrid.models.formula import plain
+from reefgrid.models.methods.boosting import Boosted
+from reefgrid.models.methods.forest import Forest
+from reefgrid.models.model import Model
+from reefgrid.models.predictors import Predictor, as_label
+from reefgrid.models.terms import terms_of
 from reefgrid_kernels.jit import Array
 
 # Exactly these classes: a subclass may predict in some other way.
@@ -22,7 +27,7 @@ _MEANS_OF_TREES = {
 @dataclass(frozen=True)
 class _Wrapped:
     estimator: Any
-    wants_probability: bool
+    outcome: str
 
     def predict(self, values: Array) -> Array:
         rows: Any = values.T
@@ -30,8 +35,12 @@ class _Wrapped:
             import pandas as pd
 
             rows = pd.DataFrame(rows, columns=self.estimator.feature_names_in_)
-        if self.wants_probability:
+        if self.outcome == "probability":
             return np.asarray(self.estimator.predict_proba(rows)[:, 1])
+        if self.outcome == "class":
+            return np.equal.outer(self.estimator.classes_, self.estimator.predict(rows)).astype(
+                float
+            )
         return np.asarray(self.estimator.predict(rows), float).reshape(len(rows))
 
 
@@ -57,18 +66,28 @@ def as_model(model: Any, predictors: Sequence[str] | None) -> Model:
     outcome = "class" if classes.size else "value"
     if classes.size == 2 and hasattr(model, "predict_proba"):
         outcome = "probability"
-    if getattr(model, "n_outputs_", 1) != 1 or (
-        outcome == "class" and classes.dtype.kind not in "biuf"
-    ):
-        raise InputError(
-            "A map holds one number a cell. Fit one response, coded as numbers.", "model"
-        )
-    estimator: Estimator = _Wrapped(model, outcome == "probability")
-    if (
-        kind.__name__ in _MEANS_OF_TREES
-        and kind.__module__.startswith("sklearn.")
-        and outcome != "class"
-    ):
-        estimator = Forest.from_sklearn(model)
+    if getattr(model, "n_outputs_", 1) != 1:
+        raise InputError("A map holds one number a cell. Fit one response.", "model")
+    estimator = _as_arrays(model)
+    settings = {} if estimator else {"library": kind.__module__.partition(".")[0]}
+    described = tuple(Predictor(str(name)) for name in names)
+    terms = terms_of([plain(each.name) for each in described], described, {}, None)
     response = f"class {classes[1]}" if outcome == "probability" else "response"
-    return Model(kind.__name__, response, outcome, tuple(map(Predictor, names)), estimator)
+    fitted = Pipeline(terms, estimator or _Wrapped(model, outcome))
+    labels = tuple(map(as_label, classes))
+    return Model(kind.__name__, response, outcome, described, fitted, settings, classes=labels)
+
+
+def _as_arrays(model: Any) -> Estimator | None:
+    """Trees, which our kernel evaluates faster."""
+    kind = type(model)
+    if kind.__name__ in _MEANS_OF_TREES and kind.__module__.startswith("sklearn."):
+        return Forest.from_sklearn(model) if len(getattr(model, "classes_", "ab")) > 1 else None
+    if kind.__name__ in ("XGBClassifier", "XGBRegressor") and kind.__module__.startswith(
+        "xgboost."
+    ):
+        booster = model.get_booster()
+        rounds = int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
+        if np.isnan(model.missing) and model.booster in (None, "gbtree"):
+            return Boosted.from_booster(booster[:rounds])
+    return None

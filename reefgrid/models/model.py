@@ -1,102 +1,173 @@
 """A fitted model: plain data, whatever its method."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+import functools
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from reefgrid.errors import InputError
+from reefgrid.errors import InputError, suggest
+from reefgrid.models.design import MOST_LEVELS, Fitted, require
+from reefgrid.models.plain import encode
+from reefgrid.models.predictors import Predictor, as_number
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import Table
 from reefgrid_kernels.jit import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
+BINARY = ("probability", "suitability")
+OUTCOMES = (*BINARY, "value", "class", "cluster")
+_UNSAVED = {"saved": False}
 
 
-class Estimator(Protocol):
-    def predict(self, values: Array) -> Array:
-        """A prediction for each column of finite (predictor, row) values."""
+class NoSuchPartError(InputError, AttributeError):
+    """A model has no part of that name."""
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """A predictor's range in training and, if it was sampled from a raster, how."""
+@dataclass(frozen=True, eq=False)
+class Records:
+    """What became of each of the table's `rows` that was used.
 
-    name: str
-    low: float | None = None
-    high: float | None = None
-    units: str | None = None
-    positive: str | None = None
-    method: str | None = None
-    max_distance: float | str | None = None
+    `held` marks the (fold, row) pairs that were held out, and `held_out` has their predictions in
+    that order. With more than two classes, predictions have a leading axis of classes.
+    """
+
+    rows: Array
+    observed: Array
+    fitted: Array
+    held: Array
+    held_out: Array
+
+    def shares_folds_with(self, other: "Records") -> bool:
+        pairs = (self.rows, other.rows), (self.observed, other.observed), (self.held, other.held)
+        return all(np.array_equal(*pair) for pair in pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What `fit` returns and `predict` takes. `outcome` is probability, value or class."""
+    """What `fit` returns and `predict` takes. Each of its `parts` is an attribute.
+
+    `outcome` is probability, suitability, value, class or cluster.
+    """
 
     method: str
     response: str
     outcome: str
     predictors: tuple[Predictor, ...]
-    estimator: Estimator
+    fitted: Fitted
     settings: dict[str, Any] = field(default_factory=dict)
-    # Column by column, as JSON holds them.
-    tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
-    # What it was made from, which no output may overwrite. Not saved.
-    files: tuple[str, ...] = ()
+    # Numbers, text, and tables column by column, as JSON holds them.
+    results: dict[str, Any] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
+    # The same terms and settings, fitted without each fold in turn.
+    fold_fits: tuple[Fitted, ...] = ()
+    records: Records | None = None
+    # (predictor, rank) training values in ascending order, by which to tell extrapolation.
+    reference: Array | None = None
+    # What it was made from, which no output may overwrite.
+    files: tuple[str, ...] = field(default=(), metadata=_UNSAVED)
+    # The table's shapes. A model file does not give away where the surveys were.
+    places: Any = field(default=None, metadata=_UNSAVED)
+    # While a catalog is checked, it has the names of its parts but none of their contents.
+    is_stand_in: bool = field(default=False, metadata=_UNSAVED)
 
     def __repr__(self) -> str:
         return f"<Model: {self.summary}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("results", "records"):
+            raise AttributeError(name)
+        if name not in self.parts:
+            raise NoSuchPartError(
+                f"This {self.method} has no '{name}'. {suggest(name, self.parts)}"
+            )
+        if name == "residuals":
+            return self._residuals()
+        if not isinstance(found := self.results[name], dict):
+            return np.nan if found is None else found
+        import pandas as pd
+
+        table = pd.DataFrame(
+            {key: [np.nan if x is None else x for x in xs] for key, xs in found.items()}
+        )
+        table.attrs = {"files": list(self.files), "part": name, "is_stand_in": self.is_stand_in}
+        return table
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.parts]
+
+    @property
+    def parts(self) -> list[str]:
+        """The attributes that a catalog may use as `step.part`."""
+        return [*self.results, *["residuals"] * (self.records is not None)]
 
     @property
     def names(self) -> list[str]:
         return [predictor.name for predictor in self.predictors]
 
     @property
+    def codes(self) -> Array:
+        """Each class's number on a map: its own if all are small whole numbers, or else from 1."""
+        numbers = np.array([as_number(label) for label in self.classes])
+        is_own = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**15)).all()
+        return numbers.astype(int) if is_own else np.arange(1, numbers.size + 1)
+
+    @property
     def summary(self) -> str:
         settings = "".join(f", {key}={value}" for key, value in self.settings.items())
         return f"{self.method}({self.response} ~ {' + '.join(self.names)}{settings})"
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str | None:
         """A digest of how it predicts. None for an estimator that is not plain data."""
-        if not is_dataclass(self.estimator):
+        if self.settings.get("library"):
             return None
-        arrays = [getattr(self.estimator, each.name) for each in fields(self.estimator)]
-        return digest(*arrays) if all(isinstance(each, np.ndarray) for each in arrays) else None
+        arrays: list[Array] = []
+        described = encode((self.fitted, self.fold_fits, self.reference, self.classes), arrays)
+        return digest(described, *arrays)
 
-    @property
-    def parts(self) -> list[str]:
-        """The attributes that a catalog may use as `step.part`."""
-        return [*self.tables, *["threshold"] * (self.outcome == "probability")]
+    def check(self) -> None:
+        require(self.outcome in OUTCOMES and self.predictors and len(self.classes) <= MOST_LEVELS)
+        require(self.reference is None or self.reference.shape[:-1] == (len(self.predictors),))
+        shape = (len(self.classes), 1) if self.outcome in ("class", "cluster") else (1,)
+        for fitted in (self.fitted, *self.fold_fits):
+            fitted.check()
+            require(fitted.predict(dict.fromkeys(self.names, np.zeros(1))).shape == shape)
 
-    @property
-    def threshold(self) -> float:
-        """The probability that maximises the true skill statistic on held-out surveys."""
-        if self.outcome != "probability":
-            raise InputError(f"'{self.response}' is not a 0/1 response, so it has no threshold.")
-        return float(self.tables["metrics"]["threshold"][0])
-
-    @property
-    def metrics(self) -> Table:
-        """Scores on held-out surveys, and then on the training surveys."""
-        return self._table("metrics")
-
-    @property
-    def coefficients(self) -> Table:
-        """A glm's terms, with estimates, standard errors and p-values."""
-        return self._table("coefficients")
-
-    @property
-    def importance(self) -> Table:
-        """How much shuffling each predictor raises the mean squared error on held-out surveys."""
-        return self._table("importance")
-
-    def _table(self, name: str) -> "pd.DataFrame":
+    def _residuals(self) -> Table:
         import pandas as pd
 
-        if name not in self.tables:
-            raise InputError(f"A {self.method} has no {name}. It has: {', '.join(self.tables)}.")
-        return pd.DataFrame(self.tables[name])
+        assert self.records is not None
+        records, rows = self.records, np.nonzero(self.records.held)[1]
+        columns: dict[str, Any] = {"observed": records.observed, "fitted": records.fitted}
+        if rows.size:
+            sums = [
+                np.bincount(rows, x, records.rows.size) for x in np.atleast_2d(records.held_out)
+            ]
+            times = records.held.sum(axis=0)
+            columns["held_out"] = np.reshape(
+                sums / np.where(times, times, np.nan), records.fitted.shape
+            )
+        if self.outcome == "class":
+            own = records.observed.astype(int), np.arange(records.rows.size)
+            labels, residuals = np.array(self.classes, object), 1 - records.fitted[own]
+            columns = {"observed": labels[own[0]]} | {
+                key: np.where(np.isnan(x[0]), None, labels[x.argmax(axis=0)])  # type: ignore[call-overload]
+                for key, x in columns.items()
+                if key != "observed"
+            }
+        else:
+            residuals = records.observed - records.fitted
+        table = pd.DataFrame({"row": records.rows + 1, **columns, "residual": residuals})
+        if self.places is not None:
+            import geopandas as gpd
+
+            table = gpd.GeoDataFrame(table, geometry=self.places[records.rows])
+        table.attrs = {"files": list(self.files), "is_stand_in": self.is_stand_in}
+        return table
+
+
+def require_model(model: Any, argument: str) -> Model:
+    if not isinstance(model, Model):
+        message = f"`{argument}` must come from fit() or load_model()"
+        raise InputError(f"{message}, not be a {type(model).__name__}.", argument)
+    return model

@@ -1,23 +1,35 @@
 """Applying a model to rasters or to a table."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from reefgrid.errors import InputError, suggest
+from reefgrid.errors import InputError, abridge, suggest
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import same_units
 from reefgrid.grid.window import Window
 from reefgrid.models.foreign import as_model
-from reefgrid.models.model import Estimator, Model, Predictor
-from reefgrid.spatial.calculation import split_inputs
+from reefgrid.models.model import Model
+from reefgrid.models.outputs import Output, Quantity, Question, quantity
+from reefgrid.models.predictors import Predictor, as_label, as_number
+from reefgrid.models.terms import Values
 from reefgrid.spatial.interpolation import Interpolator
 from reefgrid.spatial.regridding import resampled
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Constant, Mapped, common_grid
-from reefgrid.tiling.operation import Raster, Table, as_layer, is_instance, is_table, operation
+from reefgrid.tiling.operation import (
+    Level,
+    Raster,
+    Table,
+    as_layer,
+    is_instance,
+    is_table,
+    operation,
+)
 from reefgrid_kernels import forest
 from reefgrid_kernels.jit import Array
 
@@ -28,31 +40,57 @@ _TASK_CELLS = 2**16
 @operation
 def predict(
     model: Model,
-    inputs: Mapping[str, Raster | float] | Table,
+    inputs: Mapping[str, Raster | float | Level] | Table,
     *,
     like: Raster | None = None,
+    output: Output = "prediction",
+    of: str | None = None,
+    threshold: float | None = None,
+    multiply: Mapping[str, float] | None = None,
+    add: Mapping[str, float] | None = None,
+    change: bool = False,
+    column: str = "prediction",
     predictors: Sequence[str] | None = None,
 ) -> Any:
-    """Map a model's probability or value, or add it to a table as a `prediction` column.
+    """Map a model, or add its prediction to a table.
 
-    Predictors bind by name, and nodata in any of them gives nodata. A static raster is repeated
-    for each step of a time series. A raster on another grid is read at each cell's centre just as
-    `sample` read it for the training surveys.
+    Predictors bind by name, and nodata in any of them gives nodata, as does a category that the
+    model has never seen. A static raster is repeated for each step of a time series. A raster on
+    another grid is read at each cell's centre just as `sample` read it for the training surveys.
 
     Parameters
     ----------
     model
-        From `fit` or `load_model`, or a fitted scikit-learn estimator.
+        From `fit` or `load_model`, or a fitted scikit-learn or XGBoost estimator.
     inputs
-        Each predictor's name mapped to a raster or a number; or a table with those columns.
+        Each predictor's name mapped to a raster, a number or a category's name; or a table with
+        those columns.
     like
         A raster whose grid the map takes. Needed if the inputs are on different grids.
+    output
+        `prediction` is the model's `probability`, value or likeliest `class`. `presence` is 1 at
+        the threshold or above. `fold_mean` and `fold_spread` are the mean and deviation over the
+        models that were fitted without each fold, and `spread` is over an ensemble's members.
+        `mess` is the similarity to the training surveys, and `extrapolation` is 1 where that is
+        negative, because some predictor is outside their range.
+    of
+        The class whose probability is meant, if there are more than two.
+    threshold
+        For `presence`. By default, the model's own.
+    multiply, add
+        A scenario: predictors mapped to factors, such as `{uv: 0.6}`, and then to amounts.
+    change
+        Give the scenario's output less the output without it.
+    column
+        The name of the column that a table gains.
     predictors
         The column names, in order, of a scikit-learn estimator that was fitted without any.
     """
     model = as_model(model, predictors)
+    question = Question(output, None if of is None else as_label(of), threshold)
+    wanted = _in_scenario(quantity(model, question), model, multiply or {}, add or {}, change)
     if is_table(inputs):
-        return _predict_table(model, inputs)
+        return _predict_table(model, wanted, inputs, column)
     if not (isinstance(inputs, Mapping) or is_instance(inputs, "xarray", "Dataset")):
         raise InputError(
             "`inputs` must map the predictors' names to rasters and numbers.", "inputs"
@@ -63,7 +101,16 @@ def predict(
             hint = f"{suggest(name, unused)} " if unused else ""
             message = f"`inputs` lacks the predictor '{name}'. {hint}"
             raise InputError(f"{message}The model needs: {', '.join(model.names)}.", "inputs")
-    layers, constants = split_inputs({name: inputs[name] for name in model.names})
+    layers = {
+        x: as_layer(inputs[x], x)
+        for x in model.names
+        if not isinstance(inputs[x], numbers.Real | str)
+    }
+    constants = {
+        x.name: _constant(x, inputs[x.name], model.is_stand_in)
+        for x in model.predictors
+        if x.name not in layers
+    }
     if like is None and not layers:
         raise InputError("Every input is a number. Give `like` for the grid to map.", "like")
     remedy = "Give `like`: the raster whose grid the map should have."
@@ -75,27 +122,106 @@ def predict(
         if predictor.name in constants:
             return Constant(constants[predictor.name], grid, Meaning(predictor.name))
         layer = _as_trained(layers[predictor.name], predictor)
+        if predictor.levels and not model.is_stand_in:
+            layer = _as_positions(layer, predictor)
         interpolator = Interpolator.of(layer, predictor.method, predictor.max_distance)
         return resampled(layer, grid, interpolator, only_where=mask)
 
-    described = "Probability of" if model.outcome == "probability" else "Predicted"
-    meaning = Meaning(
-        "prediction",
-        "1" if model.outcome == "probability" else None,
-        f"{described} {model.response}",
-        "classes" if model.outcome == "class" else "continuous",
-    )
-    function = functools.partial(_predict_block, model.estimator)
     result = Mapped(
-        function,
+        functools.partial(_predict_block, wanted.function, model.names),
         [*map(on_grid, model.predictors)],
-        meaning,
-        identity=model.fingerprint,
+        wanted.meaning,
+        identity=model.fingerprint
+        and (model.fingerprint, question, multiply, add, change, wanted.meaning),
         task_cells=_TASK_CELLS,
-        copies=12 + 3 * len(model.names),
+        copies=12 + len(model.names) + 5 * model.fitted.width + 6 * len(model.classes),
     )
     result.files |= set(model.files)
     return result
+
+
+def _in_scenario(
+    plain: Quantity,
+    model: Model,
+    factors: Mapping[str, float],
+    amounts: Mapping[str, float],
+    is_change: bool,
+) -> Quantity:
+    numeric = [each.name for each in model.predictors if not each.levels]
+    # One that selection dropped changes nothing.
+    known = [*numeric, *model.settings.get("dropped", ())]
+    for argument, changes in (("multiply", factors), ("add", amounts)):
+        for name in (name for name in changes if name not in known):
+            raise InputError(
+                f"The model has no numeric predictor '{name}'. {suggest(name, numeric)}", argument
+            )
+    if not (factors or amounts):
+        if is_change:
+            raise InputError("`change` needs a scenario. Give `multiply` or `add`.", "change")
+        return plain
+    if is_change and plain.meaning.kind == "classes":
+        raise InputError("Classes cannot be subtracted. Map the `probability` of one.", "change")
+    edits = [f"{x} \N{MULTIPLICATION SIGN} {y:g}" for x, y in factors.items()] + [
+        f"{x} {y:+g}" for x, y in amounts.items()
+    ]
+    named = f"{plain.meaning.long_name} with {', '.join(edits)}"
+    meaning = replace(plain.meaning, long_name=named)
+    if is_change:
+        meaning = replace(
+            meaning, long_name=f"Change in {named[0].lower()}{named[1:]}", kind="continuous"
+        )
+    return Quantity(
+        functools.partial(_altered, plain.function, dict(factors), dict(amounts), is_change),
+        meaning,
+    )
+
+
+def _altered(
+    function: Callable[[Values], Array],
+    factors: dict[str, float],
+    amounts: dict[str, float],
+    is_change: bool,
+    values: Values,
+) -> Array:
+    altered = function(
+        {name: x * factors.get(name, 1) + amounts.get(name, 0) for name, x in values.items()}
+    )
+    return altered - function(values) if is_change else altered
+
+
+def _constant(predictor: Predictor, value: Any, is_stand_in: bool) -> float:
+    if predictor.levels:
+        if (label := as_label(value)) in predictor.levels or is_stand_in:
+            return 0 if is_stand_in else predictor.levels.index(label)
+        message = f"The model has never seen '{predictor.name}' be '{label}'."
+        raise InputError(f"{message} {suggest(label, predictor.levels)}", "inputs")
+    if isinstance(value, str):
+        message = f"'{predictor.name}' must be a raster or a number, not '{value}'."
+        raise InputError(getattr(value, "unless_category", message), "inputs")
+    return float(value)
+
+
+def _as_positions(layer: Layer, predictor: Predictor) -> Layer:
+    """A level is a code's label if the raster has such a label, and otherwise the code itself."""
+    by_label = {label: code for code, label in layer.meaning.labels}
+    codes = np.array([by_label.get(x, as_number(x)) for x in predictor.levels], np.float32)
+    if np.isnan(codes).all():
+        raise InputError(
+            f"'{predictor.name}' is one of {abridge(predictor.levels)}, but '{layer}' has "
+            "no classes of "
+            "those names. Give one of them as a constant, or name the classes with "
+            "`classify` or `rasterize`.",
+            "inputs",
+        )
+    meaning = replace(layer.meaning, kind="classes", labels=())
+    return Mapped(functools.partial(_positions, codes), [layer], meaning, identity=codes.tobytes())
+
+
+def _positions(codes: Array, window: Window, block: Array) -> Array:
+    out = np.full(block.shape, np.nan, np.float32)
+    for position, code in enumerate(codes):
+        out[block == code] = position
+    return out
 
 
 def _as_trained(layer: Layer, predictor: Predictor) -> Layer:
@@ -110,7 +236,9 @@ def _as_trained(layer: Layer, predictor: Predictor) -> Layer:
     raise InputError(f"{message} Convert it with `calc`.", "inputs")
 
 
-def _predict_block(estimator: Estimator, window: Window, *inputs: Array) -> Array:
+def _predict_block(
+    function: Callable[[Values], Array], names: list[str], window: Window, *inputs: Array
+) -> Array:
     shape = np.broadcast_shapes(*(block.shape for block in inputs))
     usable = np.ones(shape, bool)
     for block in inputs:
@@ -122,15 +250,17 @@ def _predict_block(estimator: Estimator, window: Window, *inputs: Array) -> Arra
         values = np.empty((len(inputs), cells.size), np.float32)
         for block, row in zip(inputs, values, strict=True):
             np.broadcast_to(block, shape).take(cells, out=row, mode="clip")
-        out[cells] = estimator.predict(values)
+        out[cells] = function(dict(zip(names, values, strict=True)))
     return out.reshape(shape)
 
 
-def _predict_table(model: Model, table: Any) -> Table:
-    from reefgrid.io.tables.columns import numeric_column
-
-    values = np.array([numeric_column(table, name, "inputs") for name in model.names])
-    complete, predicted = np.isfinite(values).all(axis=0), np.full(len(table), np.nan)
-    if complete.any():
-        predicted[complete] = model.estimator.predict(values[:, complete])
-    return table.assign(prediction=predicted)
+def _predict_table(model: Model, wanted: Quantity, table: Any, column: str) -> Table:
+    values = {each.name: each.read(table, "inputs") for each in model.predictors}
+    complete = np.isfinite(list(values.values())).all(axis=0)
+    predicted: Any = np.full(len(table), np.nan)
+    if complete.any() and not model.is_stand_in:
+        predicted[complete] = wanted.function({name: x[complete] for name, x in values.items()})
+    labels = dict(wanted.meaning.labels)
+    if any(label != str(code) for code, label in labels.items()):
+        predicted = [labels.get(code) for code in predicted.tolist()]
+    return table.assign(**{column: predicted})

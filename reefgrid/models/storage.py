@@ -1,9 +1,12 @@
 """Model files: a zip of JSON and numpy arrays. Loading one runs no code from it."""
 
 import dataclasses
+import functools
+import importlib
 import importlib.metadata
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,37 +14,51 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.units import format_bytes
+from reefgrid.io.cache import cache_folder, is_remembering, recall, remember
 from reefgrid.io.files import local_copy
+from reefgrid.io.publishing import published
 from reefgrid.locations import as_location
-from reefgrid.models.forest import Forest
-from reefgrid.models.linear import Linear
-from reefgrid.models.model import Model, Predictor
+from reefgrid.models.model import Model
+from reefgrid.models.plain import decode, encode
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import operation
+from reefgrid_kernels.jit import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 4 * 10**9
 
-_ESTIMATORS: dict[str, Any] = {"glm": Linear, "random_forest": Forest}
 _DESCRIPTION = "model.json"
+# All that a file may hold. These classes' names and fields are the format.
+_TYPES = {
+    "model": ("Model", "Records"),
+    "predictors": ("Predictor",),
+    "terms": ("Term", "Factor"),
+    "transforms": ("Transform",),
+    "design": ("Pipeline", "Ensemble", "Classes"),
+    "methods.linear": ("Linear",),
+    "methods.forest": ("Forest",),
+    "methods.boosting": ("Boosted",),
+    "methods.maxent": ("Maxent",),
+    "methods.network": ("Network",),
+    "methods.svm": ("SupportVectors",),
+    "methods.kmeans": ("Clusters",),
+}
 
 
 def save_model(model: Model, path: Path) -> None:
     """Write straight to `path`, which the caller publishes."""
+    arrays: list[Array] = []
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": {x: importlib.metadata.version(x) for x in ("reefgrid", "scikit-learn")},
-        **{
-            key: getattr(model, key)
-            for key in ("method", "response", "outcome", "settings", "tables")
-        },
-        "predictors": [dataclasses.asdict(predictor) for predictor in model.predictors],
+        "model": encode(model, arrays),
     }
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_DESCRIPTION, "w") as file:
-            file.write(json.dumps(description, indent=1).encode())
-        for array in dataclasses.fields(_ESTIMATORS[model.method]):
-            with archive.open(f"{array.name}.npy", "w", force_zip64=True) as file:
-                np.save(file, getattr(model.estimator, array.name), allow_pickle=False)
+            file.write(json.dumps(description).encode())
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
 
 
 @operation
@@ -56,12 +73,35 @@ def load_model(path: Path | str) -> Model:
     path = local_copy(as_location(path))
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive, path)
-    except InputError:
-        raise
+            return dataclasses.replace(_read(archive, path), files=(str(path.absolute()),))
     except Exception as error:
+        if isinstance(error, InputError) and error.argument == "path":
+            raise
         message = f"{path} is not a whole reefgrid model ({error})."
         raise InputError(f"{message} Copy it again, or fit it again.", "path") from error
+
+
+def remembered(build: Callable[[], Model], *made_from: Any) -> Model:
+    """A catalog keeps each model for its next run."""
+    if not is_remembering():
+        return build()
+    path = cache_folder("stages", digest(*made_from)) / "model.rgm"
+    if (model := recall(path, load_model)) is None:
+        model = build()
+        remember(path, functools.partial(_publish, model))
+    return model
+
+
+def _publish(model: Model, path: Path) -> None:
+    with published(path) as draft:
+        save_model(model, draft)
+
+
+def _type_named(name: str) -> Any:
+    for module, names in _TYPES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"reefgrid.models.{module}"), name)
+    raise ValueError(f"it holds an unknown '{name}'")
 
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Model:
@@ -71,33 +111,40 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     description = json.loads(archive.read(_DESCRIPTION))
     if (version := description["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} is in model format {version}. Upgrade reefgrid.", "path")
-    kind, arrays = _ESTIMATORS[description["method"]], {}
-    for array in dataclasses.fields(kind):
-        with archive.open(f"{array.name}.npy") as file:
-            arrays[array.name] = np.lib.format.read_array(file, allow_pickle=False)
-    predictors = tuple(Predictor(**each) for each in description["predictors"])
-    _check_description(description)
-    estimator = kind(**arrays)
-    estimator.check(len(predictors))
-    plain = {
-        key: description[key] for key in ("method", "response", "outcome", "settings", "tables")
-    }
-    return Model(**plain, predictors=predictors, estimator=estimator, files=(str(path.absolute()),))
+
+    @functools.cache
+    def array(name: int | str) -> Array:
+        with archive.open(f"{name}.npy") as file:
+            return np.asarray(np.lib.format.read_array(file, allow_pickle=False), order="C")
+
+    node, arrays = (
+        (description["model"], array) if version > 1 else _from_format_1(description, array)
+    )
+    model: Model = decode(node, Model, _type_named, arrays)
+    model.check()
+    return model
 
 
-def _check_description(description: dict[str, Any]) -> None:
-    """Its values reach file metadata and the interpolator, so they must be what they claim."""
-    texts = [description["response"], *(each["name"] for each in description["predictors"])]
-    labels = [
-        x.get(key) for x in description["predictors"] for key in ("units", "positive", "method")
-    ]
-    reaches = [each.get("max_distance") for each in description["predictors"]]
-    if not (
-        description["predictors"]
-        and description["outcome"] in ("probability", "value")
-        and all(isinstance(text, str) for text in texts)
-        and all(isinstance(label, str | None) for label in labels)
-        and all(isinstance(reach, str | int | float | None) for reach in reaches)
-        and all(isinstance(description[key], dict) for key in ("settings", "tables"))
-    ):
-        raise ValueError("its description is not a model's")
+def _from_format_1(old: dict[str, Any], array: Callable[[str], Array]) -> tuple[Any, Any]:
+    """It held one glm or forest of plain columns, and an array for each of its fields."""
+    if old["method"] == "glm":
+        link = "logit" if array("logit") else "identity"
+        estimator = _type_named("Linear")(array("estimates")[None], array("covariance"), link)
+    else:
+        fields = dataclasses.fields(forest := _type_named("Forest"))
+        estimator = forest(*(array(each.name) for each in fields))
+    arrays: list[Array] = []
+    names, results = [each["name"] for each in old["predictors"]], old["tables"]
+    factors = [{"type": "Factor", "kind": "column", "text": x, "names": [x]} for x in names]
+    terms = [{"type": "Term", "factors": [factor]} for factor in factors]
+    if table := results.get("coefficients"):
+        results["coefficients"] = {key.replace("standard", "std"): x for key, x in table.items()}
+    if old["outcome"] == "probability":
+        results["threshold"] = results["metrics"]["threshold"][0]
+    node = {key: old[key] for key in ("method", "response", "outcome", "settings")}
+    return node | {
+        "type": "Model",
+        "results": results,
+        "predictors": [each | {"type": "Predictor"} for each in old["predictors"]],
+        "fitted": {"type": "Pipeline", "terms": terms, "estimator": encode(estimator, arrays)},
+    }, arrays.__getitem__

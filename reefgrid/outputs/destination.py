@@ -23,7 +23,7 @@ TIME = "{time}"
 _CUBES = (".nc", ".zarr")
 EXTENSIONS = {
     "raster": (".tif", ".tiff", *_CUBES),
-    "table": (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet"),
+    "table": (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".txt"),
     "model": (".rgm",),
 }
 

@@ -46,6 +46,10 @@ def write_table(table: pd.DataFrame, path: Path, layer: str) -> None:
             _with_coordinates(table).pipe(_without_formulas).to_csv(
                 path, index=False, encoding="utf-8"
             )
+        case ".txt":
+            plain = _with_coordinates(table)
+            text = str(plain.iloc[0, 0]) if plain.shape == (1, 1) else plain.to_string(index=False)
+            path.write_text(f"{text}\n", encoding="utf-8")
         case ".xlsx":
             path.write_bytes(_workbook(table))
         case ".parquet":

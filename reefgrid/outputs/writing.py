@@ -68,7 +68,7 @@ def prepare(result: Any, target: Destination, region: Any) -> tuple[Any, Destina
 
         target.check_kind("table")
         check_table(result, target.path)
-    elif isinstance(result, float):
+    elif isinstance(result, float | str):
         import pandas as pd
 
         return prepare(pd.DataFrame({"value": [result]}), target, region)
@@ -147,7 +147,7 @@ def _write_whole(result: Any, path: Location) -> Written:
     if isinstance(result, Model):
         from reefgrid.models.storage import save_model as save
 
-        made_from = digest(result.fingerprint, result.summary, result.predictors, result.tables)
+        made_from = digest(result.fingerprint, result.summary, result.predictors, result.results)
         summary = f"{result.method} of {result.response}"
     else:
         from reefgrid.outputs.tables import write_table

@@ -18,7 +18,7 @@ from reefgrid.tiling.operation import Raster, as_layer, operation
 from reefgrid_kernels.jit import Array
 
 
-def split_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Layer], dict[str, float]]:
+def _split_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Layer], dict[str, float]]:
     """Named rasters, and named constants."""
     constants = {name: float(x) for name, x in inputs.items() if isinstance(x, numbers.Real)}
     return {
@@ -44,7 +44,7 @@ def calc(
         The result's units.
     """
     parsed = Expression(expression, inputs)
-    layers, constants = split_inputs({name: inputs[name] for name in parsed.names})
+    layers, constants = _split_inputs({name: inputs[name] for name in parsed.names})
     if not layers:
         raise InputError(f"'{expression}' uses no raster. Name one from `inputs`.", "expression")
     common_grid(layers, "Use `regrid` to put them on one.")

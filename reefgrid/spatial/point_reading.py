@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ class Column:
     distances: Array
     # How many rows cannot have a value, by reason.
     excluded: dict[str, int]
+    # Whether the cells around each point are wanted, rather than its value.
+    keeps_patches: bool = False
 
     @functools.cached_property
     def margins(self) -> tuple[int, int]:
@@ -58,19 +60,27 @@ class Column:
         """
         return self.layer.chunking is not None and math.prod(self.patch_shape) <= _LARGEST_PATCH
 
-    def at_every_step(self) -> "Column":
-        """Each row repeated for all the layer's steps."""
-        steps, count = self.layer.steps, self.layer.steps.size
-        arrays = (
+    def repeated(self, layer: Layer, steps: Array) -> "Column":
+        """Each row repeated for its (row, repeat) `steps` of a layer on the same grid."""
+        count = steps.shape[1]
+        rows, columns, values, distances = (
             np.repeat(x, count) for x in (self.rows, self.columns, self.values, self.distances)
         )
-        rows, columns, values, distances = arrays
-        wanted = np.add.outer(self.wanted * count, steps).ravel()
+        wanted = np.add.outer(self.wanted * count, np.arange(count)).ravel()
         excluded = {reason: n * count for reason, n in self.excluded.items()}
-        places = rows, columns, np.tile(steps, self.rows.size), wanted
-        return Column(
-            self.name, self.layer, self.interpolator, *places, values, distances, excluded
+        places = rows, columns, steps.ravel(), wanted
+        return Column(self.name, layer, self.interpolator, *places, values, distances, excluded)
+
+    def at_every_step(self) -> "Column":
+        return self.repeated(self.layer, np.tile(self.layer.steps, (self.rows.size, 1)))
+
+    def read_from(self, indices: Array, patches: Array) -> None:
+        """Fill in some rows from a patch of cells around each."""
+        distances, places = np.empty(indices.size), (self.rows[indices], self.columns[indices])
+        self.values[indices] = self.interpolator.read(
+            self.boxes(indices)[:, ::2], patches, np.arange(indices.size), *places, distances
         )
+        self.distances[indices] = distances
 
     def boxes(self, indices: Array) -> Array:
         return self.interpolator.boxes(self.rows[indices], self.columns[indices], self.margins)
@@ -96,13 +106,26 @@ def read_columns(columns: list[Column]) -> None:
             unread[name].values[indices], unread[name].distances[indices] = values, distances
     for name, column in unread.items():
         if patches[name]:
-            _read_patches(column, patches[name])
+            indices = np.unique(np.concatenate([each for each, _ in patches[name]]))
+            column.read_from(indices, _joined(column, indices, patches[name]))
         remember_arrays(folders[name], {"values": column.values, "distances": column.distances})
+
+
+def read_patches(columns: list[Column]) -> list[Array]:
+    """For each column, the (row, y, x) cells that its `wanted` rows may draw on."""
+    found = []
+    for column in columns:
+        folder = _folder(column := replace(column, keeps_patches=True))
+        if not (kept := recall_arrays(folder)):
+            parts = [each[1:3] for each in run_jobs([_job([column])], "Sampling")]
+            remember_arrays(folder, kept := {"patches": _joined(column, column.wanted, parts)})
+        found.append(kept["patches"])
+    return found
 
 
 def _folder(column: Column) -> Path | None:
     used, steps = np.unique(column.steps[column.wanted], return_inverse=True)
-    places = column.rows, column.columns, column.wanted, steps
+    places = column.rows, column.columns, column.wanted, steps, column.keeps_patches
     return stage_folder([(column.layer, used)], column.interpolator, *places)
 
 
@@ -150,10 +173,10 @@ def _shares(column: Column, sorted_rows: Array, piece: Window) -> Iterator[Share
         # Only a grid that goes round the globe has cells beyond its sides.
         on_grid = boxes_in(boxes, grid.window.grow(0, 2 * grid.width * grid.wraps))[1]
         if not column.stays_in_chunks:
-            yield indices, on_grid, None
+            yield indices, on_grid, boxes[:, ::2] if column.keeps_patches else None
             continue
         cut = boxes_in(boxes, piece)[1]
-        is_whole = (cut == on_grid).all(axis=1)
+        is_whole = (cut == on_grid).all(axis=1) & (not column.keeps_patches)
         yield indices[is_whole], cut[is_whole], None
         yield indices[~is_whole], cut[~is_whole], boxes[~is_whole][:, ::2]
 
@@ -211,15 +234,10 @@ def _patches(
     return name, indices, out, None
 
 
-def _read_patches(column: Column, parts: list[tuple[Array, Array]]) -> None:
-    indices = np.unique(np.concatenate([each for each, _ in parts]))
+def _joined(column: Column, indices: Array, parts: list[tuple[Array, Array]]) -> Array:
     joined = np.full((indices.size, *column.patch_shape), np.nan, np.float32)
+    places = np.empty(column.rows.size, np.int64)
+    places[indices] = np.arange(indices.size)
     for each, patches in parts:
-        at = np.searchsorted(indices, each)
-        joined[at] = np.fmax(joined[at], patches)
-    distances, places = np.empty(indices.size), (column.rows[indices], column.columns[indices])
-    corners = column.boxes(indices)[:, ::2]
-    column.values[indices] = column.interpolator.read(
-        corners, joined, np.arange(indices.size), *places, distances
-    )
-    column.distances[indices] = distances
+        joined[places[each]] = np.fmax(joined[places[each]], patches)
+    return joined

@@ -62,7 +62,7 @@ def sample(
     how, percentile, level, min_coverage
         The window's statistic, as for `rolling`. By default the mean.
     """
-    table, layers = _as_points(points), place_tables.named_layers(rasters)
+    table, layers = as_points(points), place_tables.named_layers(rasters)
     periods = {layer.times.period for layer in layers.values() if layer.times}
     if (lag or window is not None) and (len(periods) != 1 or periods & set(CYCLES)):
         raise InputError(
@@ -86,10 +86,10 @@ def sample(
         if lag:
             later = require_dates(layers[name], name).shifted(lag)
             layers[name] = take_steps(layers[name], layers[name].steps, later)
-    days = _days(table, points.attrs.get("time"), layers)
+    days = survey_days(table, points.attrs.get("time"), layers)
     _require_new_columns(table, layers)
     columns = [
-        _locate(name, layer, Interpolator.of(layer, method, max_distance), table, days)
+        locate(name, layer, Interpolator.of(layer, method, max_distance), table, days)
         for name, layer in layers.items()
     ]
     result = table.assign(**_read(columns, "points"))
@@ -123,7 +123,7 @@ def site_series(
     keep
         The sites' own columns to keep. By default, all.
     """
-    table = _as_points(sites, "sites")
+    table = as_points(sites, "sites")
     layers, times = place_tables.on_common_steps(place_tables.named_layers(rasters))
     if times is None:
         raise InputError("None of `rasters` is a time series. Use `sample`.", "rasters")
@@ -132,7 +132,7 @@ def site_series(
     place_tables.require_room(labels, len(times), 4 * len(layers))
     columns = []
     for name, layer in layers.items():
-        once = _locate(
+        once = locate(
             name, layer, Interpolator.of(layer, method, max_distance), table, None, "sites"
         )
         columns.append(once.at_every_step())
@@ -156,12 +156,12 @@ def _require_new_columns(table: Any, names: Iterable[str]) -> None:
 def _read(columns: list[Column], noun: str) -> dict[str, Array]:
     read_columns(columns)
     for column in columns:
-        _report(column, noun)
+        report(column, noun)
     added = {x.name: place_tables.as_column(x.values, x.layer.meaning) for x in columns}
     return added | {f"{x.name}_distance_m": x.distances.round(1) for x in columns}
 
 
-def _as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
+def as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
     points = place_tables.with_shapes(points, argument)
     if (is_single := points.geom_type.eq("MultiPoint") & points.count_geometries().eq(1)).any():
         points = points.set_geometry(points.geometry.mask(is_single, points.representative_point()))
@@ -171,7 +171,7 @@ def _as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
     return points
 
 
-def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
+def survey_days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
     """Each row's first day and the day after its last, if any raster needs them."""
     series = [name for name, layer in layers.items() if layer.times is not None]
     if not series:
@@ -188,7 +188,7 @@ def _days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
     return np.array(date_spans(table[time]))
 
 
-def _locate(
+def locate(
     name: str,
     layer: Layer,
     interpolator: Interpolator,
@@ -234,7 +234,7 @@ def _locate(
     )
 
 
-def _report(column: Column, noun: str) -> None:
+def report(column: Column, noun: str) -> None:
     found, total = int((~np.isnan(column.values)).sum()), column.values.size
     reach = f"with only nodata within {column.interpolator.reach:.0f} m"
     counts = column.excluded | {reach: column.wanted.size - found}

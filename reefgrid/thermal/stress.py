@@ -120,12 +120,15 @@ def dhm(
     months
         The window's length. Studies differ, so there is no default; 3 is nearest to DHW's 84 days.
     """
-    sst = as_layer(sst, "sst")
-    months_of_sst = Groups.by_period(every_step(sst, max_gap, "sst"), "month")
-    monthly = mean_celsius(months_of_sst.without_partial_ends(min_coverage=1), min_coverage=1)
-    hotspots = excess(monthly, baseline_on(sst, baseline), HOTSPOT)
+    hotspots = monthly_hotspots(as_layer(sst, "sst"), baseline, max_gap)
     meaning = Meaning("dhm", "degC month", "Degree heating months")
     return summed_excess(hotspots, threshold, months, meaning, argument="months")
+
+
+def monthly_hotspots(sst: Layer, baseline: Raster | float, max_gap: int) -> Layer:
+    months = Groups.by_period(every_step(sst, max_gap, "sst"), "month")
+    monthly = mean_celsius(months.without_partial_ends(min_coverage=1), min_coverage=1)
+    return excess(monthly, baseline_on(sst, baseline), HOTSPOT)
 
 
 @operation

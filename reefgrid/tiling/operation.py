@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     Raster: TypeAlias = xr.DataArray | Layer
     Table: TypeAlias = pd.DataFrame
+    Level: TypeAlias = str
 else:
 
     class Raster:
@@ -33,6 +34,9 @@ else:
 
     class Table:
         """In a signature: a DataFrame, or in a catalog the name of a table."""
+
+    class Level(str):
+        """In a signature: a category's name. A catalog's names of sources and steps come first."""
 
 
 Arguments = ParamSpec("Arguments")
@@ -117,7 +121,7 @@ class Operation:
             x
             for each in options
             if typing.get_origin(each) is Sequence
-            for x in typing.get_args(each)
+            for x in alternatives(typing.get_args(each)[0])
         ]
         literals = [x for x in dict.fromkeys([*options, *items]) if typing.get_origin(x) is Literal]
         return [choice for each in literals for choice in typing.get_args(each)]
@@ -128,7 +132,7 @@ class Operation:
             return None
         takes_list = any(typing.get_origin(each) is Sequence for each in options)
         for word in value if takes_list and isinstance(value, list | tuple) else [value]:
-            if choices and word not in choices:
+            if choices and word not in choices and not hasattr(word, "parts"):
                 raise InputError(
                     f"`{argument}` cannot be '{word}'. {suggest(word, choices)}", argument
                 )

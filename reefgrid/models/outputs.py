@@ -1,0 +1,159 @@
+"""The things that `predict` can give, each as a function of the predictors' values."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from reefgrid.errors import InputError, suggest
+from reefgrid.grid.meaning import Meaning
+from reefgrid.models.design import Ensemble, Fitted
+from reefgrid.models.model import BINARY, Model
+from reefgrid.models.terms import Values
+from reefgrid_kernels.jit import Array
+
+Output = Literal[
+    "prediction", "probability", "class", "presence", "fold_mean", "fold_spread", "spread", "mess",
+    "extrapolation",
+]  # fmt: skip
+
+
+class Question(NamedTuple):
+    output: str
+    of: str | None = None
+    threshold: float | None = None
+
+
+class Quantity(NamedTuple):
+    function: Callable[[Values], Array]
+    meaning: Meaning
+
+
+def quantity(model: Model, question: Question) -> Quantity:
+    output, has_classes = question.output, model.outcome in ("class", "cluster")
+    if question.threshold is not None and output not in ("presence", "class"):
+        raise InputError("`threshold` is only for `output: presence`.", "threshold")
+    if output in ("mess", "extrapolation"):
+        return _similarity(model, output)
+    if has_classes and question.of is None and output in ("prediction", "class"):
+        labels = tuple(zip(model.codes.tolist(), model.classes, strict=True))
+        named = "Cluster" if model.outcome == "cluster" else f"Predicted {model.response}"
+        function = functools.partial(_likeliest, model.fitted, model.codes)
+        return Quantity(function, Meaning("prediction", None, named, "classes", labels=labels))
+    row, units, named = _subject(model, question)
+    if output in ("presence", "class"):
+        threshold = (
+            model.results.get("threshold") if question.threshold is None else question.threshold
+        )
+        if threshold is None:
+            raise InputError(
+                f"This {model.method} has no threshold of its own. Give `threshold`.", "threshold"
+            )
+        meaning = Meaning("presence", None, f"{named} of {threshold:.3g} or more", "mask")
+        return Quantity(functools.partial(_reaches, model.fitted, row, threshold), meaning)
+    fits: Sequence[Fitted] = [model.fitted]
+    if output.startswith("fold_"):
+        if len(fits := model.fold_fits) < 1 + (output == "fold_spread"):
+            raise InputError(
+                f"`{output}` needs a model that was validated on several folds.", "output"
+            )
+        named += (
+            f", {'mean' if output == 'fold_mean' else 'standard deviation'} over {len(fits)} folds"
+        )
+    elif output == "spread":
+        if not isinstance(model.fitted, Ensemble):
+            raise InputError("Only an ensemble has a `spread`. Use `fold_spread`.", "output")
+        fits, named = model.fitted.members, f"{named}, standard deviation over the ensemble"
+    function = functools.partial(_deviation if output.endswith("spread") else _mean, fits, row)
+    return Quantity(
+        function, Meaning("spread" if output.endswith("spread") else "prediction", units, named)
+    )
+
+
+def _subject(model: Model, question: Question) -> tuple[int | None, str | None, str]:
+    """Which row of the predictions is meant, its units, and its name."""
+    if model.outcome == "cluster" or (
+        model.outcome == "value" and question.output == "probability"
+    ):
+        raise InputError(
+            f"A {model.outcome} has no `{question.output}`. Leave out `output`.", "output"
+        )
+    if model.outcome == "class":
+        if question.of not in model.classes and not (model.is_stand_in and question.of):
+            hint = suggest(question.of or "", model.classes)
+            raise InputError(f"Give `of`: one of the classes of '{model.response}'. {hint}", "of")
+        row = 0 if model.is_stand_in else model.classes.index(str(question.of))
+        return row, "1", f"Probability that {model.response} is {question.of}"
+    if question.of is not None:
+        raise InputError(
+            f"'{model.response}' has no classes to choose among. Leave out `of`.", "of"
+        )
+    named = {"probability": "Probability of", "suitability": "Suitability for"}.get(
+        model.outcome, "Predicted"
+    )
+    return None, "1" if model.outcome in BINARY else None, f"{named} {model.response}"
+
+
+def _predicted(fitted: Fitted, row: int | None, values: Values) -> Array:
+    return fitted.predict(values)[... if row is None else row]
+
+
+def _mean(fits: Sequence[Fitted], row: int | None, values: Values) -> Array:
+    first, *others = fits
+    total = sum((_predicted(each, row, values) for each in others), _predicted(first, row, values))
+    return total / len(fits) if others else total
+
+
+def _deviation(fits: Sequence[Fitted], row: int | None, values: Values) -> Array:
+    first, sums, squares = _predicted(fits[0], row, values), 0.0, 0.0
+    for apart in (_predicted(each, row, values) - first for each in fits[1:]):
+        sums, squares = sums + apart, squares + apart**2  # type: ignore[assignment]
+    return np.asarray(np.sqrt(np.maximum(squares - sums**2 / len(fits), 0) / (len(fits) - 1)))
+
+
+def _reaches(fitted: Fitted, row: int | None, threshold: float, values: Values) -> Array:
+    predicted = _predicted(fitted, row, values)
+    return np.where(np.isnan(predicted), np.nan, predicted >= threshold)
+
+
+def _likeliest(fitted: Fitted, codes: Array, values: Values) -> Array:
+    scores = fitted.predict(values)
+    best, found = scores[0], np.full(scores.shape[1], float(codes[0]))
+    for code, row in zip(codes[1:], scores[1:], strict=True):
+        found, best = np.where(row > best, code, found), np.maximum(row, best)
+    return np.where(np.isnan(best), np.nan, found)
+
+
+def _similarity(model: Model, output: str) -> Quantity:
+    if model.reference is None:
+        raise InputError(f"This {model.method} has no training surveys to compare with.", "output")
+    # In the rasters' precision, or a survey's own cell could fall outside the surveys' range.
+    pairs = zip(model.predictors, model.reference.astype(np.float32), strict=True)
+    reference = {predictor.name: ranked for predictor, ranked in pairs if not predictor.levels}
+    if output == "mess":
+        meaning = Meaning("mess", "%", "Similarity to the training surveys (MESS)")
+        return Quantity(functools.partial(_mess, reference), meaning)
+    meaning = Meaning("extrapolation", None, "Outside the training surveys' range", "mask")
+    return Quantity(functools.partial(_is_outside, reference), meaning)
+
+
+def _mess(reference: dict[str, Array], values: Values) -> Array:
+    """Elith, Kearney and Phillips's similarity: the least of the predictors' own."""
+    least = np.full(len(next(iter(values.values()))), 100.0)
+    for name, ranked in reference.items():
+        cells, span = values[name].astype(np.float32), float(ranked[-1] - ranked[0]) or 1.0
+        below = np.searchsorted(ranked, cells) / ranked.size
+        outside = np.minimum(cells - ranked[0], ranked[-1] - cells) / span
+        least = np.minimum(
+            least, 100 * np.where(outside < 0, outside, 2 * np.minimum(below, 1 - below))
+        )
+    return least
+
+
+def _is_outside(reference: dict[str, Array], values: Values) -> Array:
+    found = np.zeros(len(next(iter(values.values()))), bool)
+    for name, ranked in reference.items():
+        cells = values[name].astype(np.float32, copy=False)
+        found |= (cells < ranked[0]) | (cells > ranked[-1])
+    return found.astype(np.float32)
