@@ -2,8 +2,9 @@
 
     python benchmarks/models.py [maps] [search] [forest_search] [--size CELLS]
 
-A map is timed from rasters in memory to a raster in memory. Its peer gets the cells as a ready
-table, and all the cores: if it has no threads of its own, the better of one thread and a pool.
+A map is timed from rasters in memory to a raster in memory. Its peer is timed on the cells as a
+ready table, and again with the stacking of the rasters into one. It gets the better of its own
+threads and a pool of them.
 """
 
 import argparse
@@ -100,7 +101,7 @@ def peers(x, present, grade):
         criterion="entropy", max_depth=4, min_samples_leaf=5, random_state=0
     )
     yield "decision_tree", {}, chance(grower)
-    means = scaled(cluster.KMeans(6, n_init=10, random_state=0)).fit(x)
+    means = scaled(cluster.KMeans(6, n_init=10, random_state=0)).fit(x.astype("f4"))
     ranks = np.argsort(np.argsort(-np.bincount(means[-1].labels_), kind="stable")) + 1
     yield (
         "kmeans",
@@ -129,6 +130,7 @@ def maps(size):
         model = rg.fit(table, method=method, predictors=list(layers), **given)
         rg.predict(model, rasters).to_numpy()
         ours, mapped = timed(lambda model=model: rg.predict(model, rasters).to_numpy().ravel(), 5)
+        stacking, _ = timed(lambda: np.stack([x.ravel() for x in layers.values()], axis=1))
         ways = [lambda peer=peer: pooled(peer, rows)] + [lambda peer=peer: peer(rows)] * (
             method != "maxent"
         )
@@ -140,8 +142,8 @@ def maps(size):
             else (f"{np.mean(np.abs(mapped - expected) > 1e-3):.4%} differ by 0.001")
         )
         print(
-            f"  {method:14} {ours:7.3f} s  peer {theirs:7.3f} s {theirs / ours:6.1f} x  "
-            f"{agreement}  {options or ''}",
+            f"  {method:14} {ours:7.3f} s  peer {theirs:7.3f} s {theirs / ours:6.1f} x, "
+            f"{(theirs + stacking) / ours:.1f} x with stacking  {agreement}  {options or ''}",
             flush=True,
         )
 

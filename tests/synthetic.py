@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import re
+import zipfile
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -104,9 +106,15 @@ def contents(path):
     """A digest of all that a file holds. A COG's blocks count as inflated, wherever they lie.
 
     ISA-L mixes a memory address into its hash table, so equal cells now and then deflate to
-    different bytes.
+    different bytes. A model's run time is no part of its results.
     """
     content = Path(path).read_bytes()
+    if Path(path).name.endswith("metrics.csv"):
+        content = pd.read_csv(path, dtype=str).drop(columns="seconds").to_csv().encode()
+    if Path(path).suffix == ".rgm":
+        with zipfile.ZipFile(path) as archive:
+            content = b"".join(map(archive.read, archive.namelist()))
+        content = re.sub(rb'"seconds": \[.*?\]', b"", content)
     if Path(path).suffix == ".tif":
         with tifffile.TiffFile(path) as file:
             parts = []

@@ -85,7 +85,7 @@ def test_a_catalog_gives_what_the_same_calls_give_in_python(catalog, capsys):
         read_cog("study/out/either.tif"), np.maximum(risk, read_cog("study/out/acropora_2020.tif"))
     )
     assert_array_equal(rg.open_table("study/out/train.gpkg").dhw, train.dhw)
-    assert rg.load_model("study/out/porites.rgm").tables == forest.tables
+    assert rg.load_model("study/out/porites.rgm").fingerprint == forest.fingerprint
     assert rg.open_table("study/out/threshold.csv").value[0] == forest.threshold
 
 

@@ -23,7 +23,9 @@ def test_the_reference_and_schema_are_current():
         assert path.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
-@pytest.mark.parametrize(("page", "n_maps"), [("README.md", 2), ("docs/python.md", 5)])
+@pytest.mark.parametrize(
+    ("page", "n_maps"), [("README.md", 2), ("docs/python.md", 5), ("docs/models.md", 2)]
+)
 def test_python_examples_run(page, n_maps):
     write_example(Path())
     exec("\n".join(examples(page, "python")), {})

@@ -16,7 +16,7 @@ import shapely
 
 import reefgrid as rg
 from reefgrid.cli import main
-from reefgrid.models import fitting
+from reefgrid.models import building
 from reefgrid.tiling import fingerprints
 from synthetic import contents, counting_reads, degrees, lat_lon, save_daily, sea, seabed
 
@@ -68,7 +68,10 @@ def _first_run(_in_scratch_folder):
 
 def rerun(**options):
     """The files written, the input files read, and the number of fits."""
-    with counting_reads() as reads, mock.patch.object(fitting, "_fit", wraps=fitting._fit) as fit:
+    with (
+        counting_reads() as reads,
+        mock.patch.object(building, "_validated", wraps=building._validated) as fit,
+    ):
         written = rg.run("c.yaml", **options)
     return sorted(each.path.name for each in written if each.is_new), sorted(reads), fit.call_count
 

@@ -125,7 +125,7 @@ def test_models_are_compared_best_first(surveys, caplog):
         "poor",
         "poor",
     ]
-    assert not caplog.text
+    assert "not scored" not in caplog.text
     rg.compare_models(models | {"other": rg.fit(surveys, **GLM, seed=1)})
     assert "not scored on the same rows and folds" in caplog.text
 

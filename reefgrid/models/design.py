@@ -115,6 +115,12 @@ class Pipeline:
     def width(self) -> int:
         return len(describe_columns(self.terms))
 
+    @property
+    def has_forests(self) -> bool:
+        """They are quickest when neighbouring cells come together."""
+        estimator = getattr(self.estimator, "estimator", self.estimator)
+        return hasattr(estimator, "forests") or len(getattr(estimator, "sizes", ())) > 1
+
     def check(self) -> None:
         self.estimator.check(self.width)  # type: ignore[attr-defined]
 
@@ -137,6 +143,10 @@ class Ensemble:
     @property
     def width(self) -> int:
         return max(member.width for member in self.members) + 2 * len(self.members)
+
+    @property
+    def has_forests(self) -> bool:
+        return any(member.has_forests for member in self.members)
 
     def check(self) -> None:
         for member in self.members:

@@ -128,7 +128,7 @@ def predict(
         return resampled(layer, grid, interpolator, only_where=mask)
 
     result = Mapped(
-        functools.partial(_predict_block, wanted.function, model.names),
+        functools.partial(_predict_block, wanted.function, model.names, model.fitted.has_forests),
         [*map(on_grid, model.predictors)],
         wanted.meaning,
         identity=model.fingerprint
@@ -237,12 +237,19 @@ def _as_trained(layer: Layer, predictor: Predictor) -> Layer:
 
 
 def _predict_block(
-    function: Callable[[Values], Array], names: list[str], window: Window, *inputs: Array
+    function: Callable[[Values], Array],
+    names: list[str],
+    has_forests: bool,
+    window: Window,
+    *inputs: Array,
 ) -> Array:
     shape = np.broadcast_shapes(*(block.shape for block in inputs))
     usable = np.ones(shape, bool)
     for block in inputs:
         usable &= np.isfinite(block)
+    if not has_forests and usable.all():
+        rows = (np.broadcast_to(block, shape).ravel() for block in inputs)
+        return function(dict(zip(names, rows, strict=True))).reshape(shape)
     cells = np.empty(usable.size, np.int64)
     cells = cells[: forest.neighbours_first(usable.reshape(-1, shape[-1]), cells)]
     out = np.full(usable.size, np.nan, np.float32)

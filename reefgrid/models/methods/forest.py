@@ -136,8 +136,10 @@ class _Ballot(NamedTuple):
     def tally(self, values: Array) -> Array:
         votes = np.empty((len(self.table), values.shape[1]), np.uint32)
         forest.count_votes(np.ascontiguousarray(values, np.float32), *self.trees, self.table, votes)
-        passes = zip(self.units, np.split(votes, self.units.size), strict=True)
-        return np.asarray(sum((unit * each for unit, each in passes), self.low))
+        first, *others = np.split(votes, self.units.size)
+        means = first * self.units[0]
+        means += self.low + sum(unit * x for unit, x in zip(self.units[1:], others, strict=True))
+        return np.asarray(means)
 
 
 def growth(design: Design, settings: Settings) -> dict[str, Any]:
