@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint docs benchmark install-check
+.PHONY: demo test studies lint docs benchmark install-check
 
 demo: $(INSTALLED)
 	test -e demo/catalog.yaml || $(BIN)/reefgrid example demo
@@ -11,6 +11,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4
+
+studies: $(INSTALLED)
+	REEFGRID_STUDIES=1 $(BIN)/pytest -q -k "study_is"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

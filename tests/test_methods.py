@@ -310,8 +310,11 @@ def test_an_ensemble_is_its_members_mean_with_their_spread(surveys):
         rg.fit(surveys, method=x, **options) for x in ("glm", "decision_tree", "naive_bayes")
     ]
     each = np.array([chances(member, surveys) for member in members])
-    for listed in (members, ["glm", members[1], "naive_bayes"]):
-        model = reloaded(surveys, method="ensemble", members=listed, **options)
+    for listed, more in (
+        (members, {"validation": None}),
+        (["glm", members[1], "naive_bayes"], options),
+    ):
+        model = reloaded(surveys, method="ensemble", members=listed, **more)
         assert_allclose(chances(model, surveys), each.mean(axis=0))
         assert_allclose(
             rg.predict(model, surveys, output="spread").prediction,

@@ -347,7 +347,35 @@ def write_format_2():
     }
     clusters = {"type": "Clusters", **scaling, "means": array([[-1], [1]]), "curve": array([2, 0])}
     classes = {"type": "Classes", "estimator": estimators[0], "present": [0, 1], "count": 2}
+    margin = {
+        "type": "Margin",
+        "centre": 0,
+        "scale": 1,
+        "knots": array(range(5)),
+        "wiggles": array(np.eye(5, 3)),
+    }
+    process = {
+        "type": "Process",
+        "column": 0,
+        "groups": 1,
+        "is_grouped": False,
+        "low": -1,
+        "span": 2,
+    }
+    layout = {
+        "type": "Layout",
+        "processes": [process | {"knots": array([0, 1])}],
+        "tensors": [
+            {"type": "Tensor", "column": 0, "margins": [margin] * 2, "norm": 1, "twist_centre": 0}
+        ],
+        "fixed": [0],
+        "centres": array([0]),
+    }
+    draws = array([[-1], [1], *[[0]] * 25, [1], *[[1]] * 6, [-60], [60]])
+    posterior = {"type": "Posterior", "layout": layout, "draws": draws, "full": 100}
+    bayesian = {"type": "Pipeline", "terms": terms * 2, "estimator": posterior}
     for name, change in {
+        "beta.rgm": {"outcome": "value", "fitted": bayesian, "fold_fits": []},
         "clusters.rgm": {
             "outcome": "cluster",
             "fitted": members[0] | {"estimator": clusters},
@@ -378,6 +406,7 @@ def test_format_2_opens():
     assert rg.predict(model, table).prediction[0] == pytest.approx(0.5)
     assert rg.predict(model, table, output="spread").prediction[0] == pytest.approx(0, abs=1e-8)
     assert model.residuals.iloc[0].tolist() == [7, 1, 0.75, 0.5, 0.25]
+    assert rg.predict(rg.load_model("beta.rgm"), table).prediction[2] == pytest.approx(88.0797)
     for name in ("clusters.rgm", "classes.rgm"):
         assert rg.predict(rg.load_model(name), table).prediction.diff()[2] == 1
 

@@ -68,9 +68,10 @@ def test_classes_get_kappas_and_a_confusion_table(surveys):
         surveys, method="naive_bayes", response="severity", predictors=["a"], classes=order
     )
     pair = model.residuals.observed, model.residuals.held_out
-    assert model.metrics.kappa[0] == pytest.approx(metrics.cohen_kappa_score(*pair))
-    assert model.metrics.weighted_kappa[0] == pytest.approx(
-        metrics.cohen_kappa_score(*pair, labels=order, weights="quadratic")
+    trained = model.residuals.observed, model.residuals.fitted
+    assert model.metrics.kappa[1] == pytest.approx(metrics.cohen_kappa_score(*trained))
+    assert model.metrics.weighted_kappa[1] == pytest.approx(
+        metrics.cohen_kappa_score(*trained, labels=order, weights="quadratic")
     )
     assert_array_equal(
         model.confusion["count"][:9], metrics.confusion_matrix(*pair, labels=order).ravel()
@@ -433,6 +434,10 @@ def test_a_planted_threshold_is_recovered_and_serves_later_steps(options):
     assert_allclose(
         rg.predict(model, sampled(found)).prediction.dropna(), model.residuals.fitted, atol=1e-6
     )
+    with pytest.raises(rg.InputError, match="Make it in the same way"):
+        rg.predict(
+            model, sampled(1) if sigma is None else rg.sample(table, {"heat": rg.dhw(sst, 29)})
+        )
     usual = pd.DataFrame({x.name: [x.usual] for x in model.predictors}).assign(
         heat=model.alert_level
     )
@@ -574,3 +579,61 @@ def test_one_rare_species_does_not_stop_the_others(surveys, maps, caplog):
     Path("c.yaml").write_text(CATALOG.replace("{a: a,", "{a: aa,"))
     with pytest.raises(rg.CatalogError, match=r"no source or step 'aa'. Did you mean 'a'"):
         rg.run("c.yaml")
+
+
+def test_folds_of_unequal_prevalence_do_not_push_scores_below_chance():
+    rng = np.random.default_rng(0)
+    island, (noise, signal) = np.repeat(range(5), 600), rng.normal(size=(2, 3000))
+    seen = np.array([-4, -3, -2, 0, 1])[island] + 0.4 * signal + rng.logistic(size=3000) > 0
+    table = pd.DataFrame({"island": island, "noise": noise, "signal": signal, "seen": seen})
+    null, real = (
+        rg.fit(table, method="glm", formula=f"seen ~ {x}", group="island")
+        for x in ("noise", "signal")
+    )
+    assert_allclose(
+        null.metrics.loc[0, ["auc", "tss", "kappa"]].astype(float), [0.5, 0, 0], atol=0.05
+    )
+    assert real.fold_metrics.auc.min() < real.metrics.auc[0] < real.fold_metrics.auc.max()
+    assert real.metrics.auc[0] > 0.57
+
+
+def test_a_column_of_folds_keeps_its_numbers_and_its_gaps(surveys):
+    table = surveys.assign(fold=[3] * 50 + [1] * 100 + [np.nan] * 30 + [2] * 120)
+    model = rg.fit(table, **GLM, folds="fold")
+    assert model.fold_metrics.rows.tolist() == [100, 120, 50]
+    assert model.residuals.held_out.isna().sum() == 30
+
+
+def test_background_without_a_group_is_shared_among_the_folds(surveys):
+    layers = {"u": degrees(seabed((50, 50), holes=0), dx=0.02)}
+    table = rg.pseudo_absences(rg.sample(surveys, layers), layers, count=500)
+    model = rg.fit(table, method="maxent", formula="presence ~ u", group="zone")
+    assert model.fold_metrics.auc.notna().sum() == 3
+
+
+def test_skewed_columns_are_cut_into_thirds(surveys):
+    table = surveys.assign(a=np.exp(4 * surveys.a).mask(surveys.index == 0, np.inf), one=1)
+    rules = rg.association_rules(table, columns=["a", "one"])
+    assert_allclose(rules.support, [1 / 3] * 3, atol=0.02)
+
+
+def test_steps_after_a_subset_of_samples_are_checked_fairly_and_not_left_stale(surveys):
+    rg.write({"surveys.gpkg": surveys, "u.tif": degrees(seabed((50, 50), holes=0), dx=0.02)})
+    Path("c.yaml").write_text("""
+vars: {cut: 0.5001}
+sources: {surveys: surveys.gpkg, u: u.tif}
+steps:
+  sampled: {op: sample, points: surveys, rasters: [u]}
+  wet: {op: subset, table: sampled, where: u < 0}
+  model: {op: fit, data: wet, method: glm, formula: cover ~ u + zone}
+  scores: {op: score, data: sampled, model: model}
+  good: {op: subset, table: scores, where: rmse > 0}
+  map: {op: predict, model: model, inputs: {u: u, zone: flat}}
+  rule: {op: fit, method: equation, coefficients: {intercept: 0.06, u: 0.001}, threshold: "${cut}"}
+  presence: {op: predict, model: rule, inputs: [u], output: presence}
+outputs: {good: good.csv, map: map.tif, presence: presence.tif}
+""")
+    assert len(rg.run("c.yaml")) == 3
+    assert [x.path.name for x in rg.run("c.yaml", vars={"cut": 0.5004}) if x.is_new] == [
+        "presence.tif"
+    ]

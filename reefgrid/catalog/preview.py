@@ -28,7 +28,7 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
         for name in in_order
         if not calls[name].is_source
     ]
-    eager = [call for call in rehearsal.pending if call.operation.rehearsal]
+    eager = [call for call in rehearsal.pending if call.operation.is_eager]
     stages = [f"{call.operation.name} {call.name}" for call in eager]
     rasters = [
         (result, target) for result, target in rehearsal.outputs if isinstance(result, Layer)

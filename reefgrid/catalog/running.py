@@ -97,13 +97,13 @@ class Rehearsal:
         self._stand_ins: set[str] = set()
         self._skipped: set[str] = set()
         for name, call in self.catalog.calls.items():
-            if call.operation.rehearsal or call.needs & self._stand_ins:
+            if call.operation.is_eager or call.needs & self._stand_ins:
                 self._stand_ins.add(name)
             if not call.needs <= self.results.keys():
                 continue
             quiet = _silence() if name in self._stand_ins else contextlib.nullcontext()
             with quiet, contextlib.suppress(_NotYetKnown):
-                self._evaluate(call, rehearse=True)
+                self._evaluate(call, rehearse=name in self._stand_ins)
         self.outputs = self._prepare_outputs()
         for call in self.pending if self.catalog.region is not None else ():
             kinds = {kind_of(self.results.get(name)) for name in call.needs}

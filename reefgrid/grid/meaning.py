@@ -29,6 +29,8 @@ class Meaning:
     date: str | None = None
     # The codes of classes, each with its name.
     labels: tuple[tuple[int, str], ...] = ()
+    # What an index was summed from, which its units do not say.
+    basis: str | None = None
 
     @property
     def is_categorical(self) -> bool:
@@ -55,13 +57,21 @@ class Meaning:
         with contextlib.suppress(ValueError, AttributeError):
             labels = tuple((int(k), str(x)) for k, x in json.loads(text("labels") or "{}").items())
         return cls(
-            str(name), text("units"), text("long_name"), kind, positive, text("date"), labels
+            str(name),
+            text("units"),
+            text("long_name"),
+            kind,
+            positive,
+            text("date"),
+            labels,
+            text("basis"),
         )
 
     @property
     def attrs(self) -> dict[str, str]:
         attrs = {"units": self.units, "long_name": self.long_name, "positive": self.positive}
         attrs |= {"kind": None if self.kind == "continuous" else self.kind, "date": self.date}
+        attrs["basis"] = self.basis
         if self.labels and self.kind == "classes":
             attrs["labels"] = json.dumps(dict(self.labels))
         return {key: value for key, value in attrs.items() if value is not None}

@@ -11,6 +11,7 @@ import pandas as pd
 from reefgrid.errors import InputError, TooFewError
 from reefgrid.io.tables.columns import as_table, numeric_column
 from reefgrid.models import explaining
+from reefgrid.models.equations import UNNAMED
 from reefgrid.models.fitting import products_of
 from reefgrid.models.folds import Request, Validation
 from reefgrid.models.model import BINARY, Model, require_model
@@ -27,6 +28,9 @@ _GRADES = {"auc": (0.7, 0.8, 0.9), "tss": (0.6, 0.7, 0.9), "kappa": (0.6, 0.7, 0
 @operation
 def compare_models(models: Mapping[str, Model | Table]) -> Table:
     """A row of held-out scores for each model, best first, with grades for AUC, TSS and kappa.
+
+    Beta regressions are ranked by PSIS-LOO. One whose `elpd_diff` from the best is under 4, or
+    under twice its `se_diff`, is called tied.
 
     Parameters
     ----------
@@ -49,15 +53,23 @@ def compare_models(models: Mapping[str, Model | Table]) -> Table:
         logger.warning(
             "The models were not scored on the same rows and folds, so compare them with care."
         )
+    if all(
+        getattr(x, "method", None) == "beta_regression" and not x.is_stand_in
+        for x in models.values()
+    ):
+        from reefgrid.models.bayes.elimination import loo_comparison
+
+        pairs = zip(rows, loo_comparison(models), strict=True)  # type: ignore[arg-type]
+        rows = [{"model": row["model"], **apart, **row} for row, apart in pairs]
     result = pd.DataFrame(rows)
     for key in (key for key in _GRADES if key in result):
         ends, words = [-np.inf, *_GRADES[key], np.inf], ["poor", "fair", "good", "excellent"]
         result[f"{key}_grade"] = pd.cut(
             result[key].astype(float), ends, right=False, labels=words
         ).astype(object)
-    if order := [key for key in ("auc", "kappa", "r2") if key in result]:
+    if order := [key for key in ("elpd_diff", "auc", "kappa", "r2") if key in result]:
         result = result.sort_values(order, ascending=False, kind="stable", ignore_index=True)
-    result.attrs = {"files": sorted(files), "part": "comparison", "is_stand_in": not order}
+    result.attrs = {"files": sorted(files), "part": "comparison", "is_stand_in": is_rehearsing()}
     return result
 
 
@@ -99,6 +111,10 @@ def score(
     else:
         if require_model(model, "model").outcome == "cluster":
             raise InputError("Clusters have no response to be scored against.", "model")
+        if model.response == UNNAMED and response is None:
+            raise InputError(
+                "The equation has no response of its own. Give `response`.", "response"
+            )
         kind = (
             "binary"
             if model.outcome in BINARY
@@ -144,12 +160,17 @@ def score(
             "the surveys, at their best threshold",
             best_threshold(observed, predicted),
         )
+        if np.isnan(threshold):
+            raise TooFewError("The response never varies, so give the `threshold`.", "threshold")
     called = predicted >= (threshold or 0) if predicted.ndim == 1 else predicted.argmax(axis=0)
     row |= scores(truth, observed, predicted, called) | (
         {"threshold": threshold} if truth.outcome in BINARY else {}
     )
     result = pd.DataFrame([row])
-    result.attrs = {"files": [*table.attrs.get("files", ()), *getattr(model, "files", ())]}
+    result.attrs = {
+        "files": [*table.attrs.get("files", ()), *getattr(model, "files", ())],
+        "is_stand_in": is_rehearsing(),
+    }
     return result
 
 

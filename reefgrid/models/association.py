@@ -15,6 +15,7 @@ from reefgrid.models.predictors import as_labels
 from reefgrid.models.training import is_words
 from reefgrid.tiling.budget import require_memory
 from reefgrid.tiling.operation import Table, is_rehearsing, operation, rehearsed
+from reefgrid_kernels.jit import Array
 
 _COLUMNS = ["if", "then", "support", "confidence", "lift", "rows"]
 _MOST_ITEMSETS = 10**6
@@ -123,10 +124,9 @@ def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> An
             .to_numpy(object)
         )
     values = numeric_column(table, name, "columns")
-    if cuts is None:  # Rounded, so that the words are exactly the test.
-        quantiles = np.nanquantile(values, np.arange(1, bins) / bins)
-        digits = 2 - int(np.floor(np.log10(np.nanmax(values) - np.nanmin(values))))
-        cuts = np.unique(quantiles.round(digits)).tolist()
+    if cuts is None:
+        known = values[np.isfinite(values)]
+        cuts = sorted({_shortest(x, known) for x in np.quantile(known, np.arange(1, bins) / bins)})
     elif not len(cuts) or (np.diff(cuts) <= 0).any():
         raise InputError(f"The `breaks` of '{name}' must ascend.", "breaks")
     texts = [f"{cut:.10g}" for cut in cuts or ()]
@@ -134,3 +134,11 @@ def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> An
     labels = np.array([f"{name} <= {texts[0]}", *between, f"{name} > {texts[-1]}", None], object)
     edges = np.array(cuts, column.dtype if column.dtype == "f4" else float)
     return labels[np.where(np.isnan(values), -1, np.searchsorted(edges, values))]
+
+
+def _shortest(cut: float, values: Array) -> float:
+    """Rounded to read well, but not past more than 1% of the values."""
+    rounded = (float(f"{cut:.{digits}g}") for digits in range(2, 11))
+    return next(
+        (x for x in rounded if abs(np.mean(values <= x) - np.mean(values <= cut)) <= 0.01), cut
+    )

@@ -38,7 +38,8 @@ def build(problem: Problem, request: Request, selection: Selection) -> Model:
         parts = [*method_named(problem.method).parts, *selection.parts]
         parts += ["search", "alert_level", problem.variants.parameter] if problem.variants else []
         parts += _transforms(problem.terms)
-        return stand_in(training, problem.method, parts, request.kind != "none")
+        parts += ["trends", "common_trends"] * any(x.factors[0].kind == "gp" for x in problem.terms)
+        return stand_in(training, problem.method, parts, request.kind != "none", problem.terms)
     everything = np.arange(training.rows.size)
     scheme, held = _folds(problem, request, selection)
     made_from: list[Any] = [
@@ -115,7 +116,8 @@ def _validated(
             advance(1)
     calls = [functools.partial(problem.fit, choice, everything, True)]
     calls += [functools.partial(problem.fit, choice, rows) for rows in kept]
-    final, *fold_fits = in_parallel(calls)
+    alone = int(method_named(problem.method).uses_all_cores)
+    final, *fold_fits = in_parallel(calls[:alone]) + in_parallel(calls[alone:])
 
     def held_out(own: Choice, fitted: Pipeline, marks: Array) -> Array:
         fitted = fitted if own == choice else problem.fit(own, everything[~marks])
@@ -217,7 +219,13 @@ def _has_alert_level(training: Training) -> bool:
     return training.response.outcome in BINARY and not (others or first.levels)
 
 
-def stand_in(training: Training, method: str, parts: Sequence[str], is_validated: bool) -> Model:
+def stand_in(
+    training: Training,
+    method: str,
+    parts: Sequence[str],
+    is_validated: bool,
+    terms: tuple[Term, ...] = (),
+) -> Model:
     """With the parts that the real model will have."""
     response, names = training.response, list(parts)
     records = None
@@ -232,7 +240,7 @@ def stand_in(training: Training, method: str, parts: Sequence[str], is_validated
         )
         records = Records(rows, np.zeros(0), nothing, np.zeros((0, 0), bool), nothing)
     plain = dict.fromkeys(("threshold", "alert_level", "alpha", "beta"), 0.5) | {"equation": ""}
-    fitted = Pipeline((), None)  # type: ignore[arg-type]
+    fitted = Pipeline(terms, None)  # type: ignore[arg-type]
     model = Model(
         method,
         response.name,
@@ -290,4 +298,8 @@ def announced(model: Model, training: Training) -> Model:
         :32
     ]
     logger.info("%s", "\n  ".join(lines))
+    if model.method == "beta_regression":
+        from reefgrid.models.methods.beta_regression import announce
+
+        announce(model.response, model.settings, metrics)
     return _with_sources(model, training)

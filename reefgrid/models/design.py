@@ -80,6 +80,7 @@ class Method:
     ranges: Callable[[Design, Settings], dict[str, Any]] | None = None
     describe: Callable[[Any, Design, Settings], Parts] = lambda estimator, design, settings: {}
     parts: tuple[str, ...] = ()
+    uses_all_cores: bool = False
 
 
 @dataclass(frozen=True, eq=False)

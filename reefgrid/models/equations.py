@@ -17,6 +17,8 @@ from reefgrid.models.plain import as_json
 from reefgrid.models.predictors import Predictor
 from reefgrid.models.terms import terms_of
 
+UNNAMED = "the response"
+
 
 def from_coefficients(
     coefficients: Mapping[str, float], link: str, threshold: float | None, response: str

@@ -6,13 +6,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from reefgrid.errors import InputError
+from reefgrid.errors import InputError, TooFewError
 from reefgrid.io.tables.columns import as_table
 from reefgrid.models import formula as formulas
 from reefgrid.models.building import build
 from reefgrid.models.candidates import Criterion
 from reefgrid.models.ensembles import combined, shared_predictors
-from reefgrid.models.equations import from_coefficients
+from reefgrid.models.equations import UNNAMED, from_coefficients
 from reefgrid.models.folds import Request, Validation
 from reefgrid.models.methods import Learner, method_named
 from reefgrid.models.model import Model
@@ -36,11 +36,14 @@ _RESPONSES = {
 def fit(
     data: Table | None = None,
     *,
-    method: Literal[Learner, "ensemble", "equation", "kmeans"],
+    method: Literal[Learner, "beta_regression", "ensemble", "equation", "kmeans"],
     response: str | None = None,
     predictors: Sequence[str] | None = None,
     formula: str | None = None,
-    response_type: Literal["binary", "presence_only", "classes", "continuous"] | None = None,
+    response_type: Literal[
+        "binary", "presence_only", "classes", "continuous", "fraction", "percent"
+    ]
+    | None = None,
     classes: Sequence[str] | None = None,
     transform: Literal["none", "standardise", "yeo_johnson"] | None = None,
     validation: Validation | None = None,
@@ -51,7 +54,7 @@ def fit(
     screen: bool | float = False,
     min_correlation: float | None = None,
     most_important: int | None = None,
-    select: Criterion | None = None,
+    select: Literal[Criterion, "backward"] | None = None,
     forced: Sequence[str] = (),
     tune: int = 0,
     seed: int = 0,
@@ -75,6 +78,12 @@ def fit(
     correction: Literal["prior", "weighting"] | None = None,
     bias_correction: bool | None = None,
     probability_correction: bool | None = None,
+    boundaries: Literal["ordered", "clip"] | None = None,
+    priors: Mapping[str, str] | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int | None = None,
+    target_accept: float | None = None,
     clusters: int | None = None,
     members: Sequence[Learner | Model] | None = None,
     coefficients: Mapping[str, float] | None = None,
@@ -101,11 +110,13 @@ def fit(
         with the response and `~`.
     response_type
         By default 0 and 1 are `binary`, text is `classes`, and other numbers are `continuous`. The
-        zeros of a `presence_only` response are background, as from `pseudo_absences`.
+        zeros of a `presence_only` response are background, as from `pseudo_absences`. A
+        `beta_regression` takes a `fraction`, or a `percent` if any value is over 1.
     classes
         The response's classes in order, which weighted kappa needs of text.
     transform
         For each numeric predictor, before any square or product. `yeo_johnson` then standardises.
+        By default `none`, or for a `beta_regression`, `standardise`.
     validation
         What is held out. `spatial` blocks are the default, since neighbours flatter a model. It
         gives way with a warning to `random` folds for a table without coordinates, and to `none`
@@ -129,7 +140,7 @@ def fit(
         Keep this many predictors, by their importance in a first fit.
     select
         Try every subset of the terms, and keep the best by AICc, or by held-out TSS, AUC or mean
-        squared error.
+        squared error. A `beta_regression` instead drops weak terms `backward`.
     forced
         Terms that are always kept.
     tune
@@ -154,6 +165,14 @@ def fit(
         How to allow for the `prevalence`. By default `prior`.
     bias_correction, probability_correction
         King and Zeng's corrections of the coefficients (on by default) and of each probability.
+    boundaries
+        `beta_regression`: exact zeros and ones are modelled by an `ordered` beta, or with `clip`
+        become 0.001 and 0.999.
+    priors
+        Some of `fixed`, `intercept`, `sd`, `length_scale`, `phi`, `cutpoints` and the terms' names,
+        mapped to laws such as "normal(0, 1)".
+    chains, warmup, draws, target_accept
+        The sampler's: by default 4 chains of 400 and then 1,000 draws, at 0.9.
     clusters
         `kmeans`: how many. By default, the elbow's.
     members
@@ -173,7 +192,7 @@ def fit(
             message = "An `equation` takes only its `coefficients`."
             raise InputError(f"{message} To try it on surveys, use `score`.", "data")
         return from_coefficients(
-            coefficients or {}, link or "logit", threshold, response or "the response"
+            coefficients or {}, link or "logit", threshold, response or UNNAMED
         )
     if data is None:
         raise InputError(f"A {method} needs `data`: a table of surveys.", "data")
@@ -206,7 +225,9 @@ def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
         raise InputError(f"A {method} {problem}.", "response")
     if method == "kmeans":
         return Response("cluster", "cluster", np.zeros(len(table)))
-    kind = given.get("response_type") or (PRESENCE_ONLY if method == "maxent" else None)
+    kind = given.get("response_type") or (
+        {"maxent": PRESENCE_ONLY, "beta_regression": "continuous"}.get(method)
+    )
     response = Response.of(table, given["response"], kind, given.get("classes"))
     if method == "naive_bayes" and response.outcome == "value" and kind is None:
         is_whole = (np.nan_to_num(response.observed) % 1 == 0).all()
@@ -240,6 +261,11 @@ def fit_one(
     selection = Selection.of(given | ({} if method_named(method).ranges else {"tune": 0}))
     if training is None:
         training = Training.of(table, response, products)
+    elif response.classes != training.response.classes and not is_rehearsing():
+        message = (
+            f"A {method} takes '{response.name}' for classes, and the other members for a value."
+        )
+        raise InputError(f"{message} Give `response_type`.", "response_type")
     else:
         training = replace(training, response=replace(training.response, outcome=response.outcome))
     values = (
@@ -247,13 +273,19 @@ def fit_one(
         if is_rehearsing()
         else training.values
     )
-    terms = terms_of(products, training.predictors, values, given["transform"])
+    is_beta, settings = method == "beta_regression", settings_of(given, method)
+    transform = given["transform"] or ("standardise" if is_beta else None)
+    terms = terms_of(products, training.predictors, values, transform)
     selection.check(method, response.outcome, terms)
-    for term in (term for term in terms if term.is_smooth):
+    if is_beta:
+        from reefgrid.models.methods.beta_regression import prepared
+
+        settings |= prepared(training.response, terms, given)
+    for term in (term for term in terms if term.is_smooth and not is_beta):
         raise InputError(f"'{term.name}' needs `method: beta_regression`.", "formula")
     if not (is_rehearsing() or "screening" in selection.parts):
         require_variety(training)
-    return build(Problem(training, method, settings_of(given, method), terms), request, selection)
+    return build(Problem(training, method, settings, terms), request, selection)
 
 
 def require_variety(training: Training) -> None:
@@ -263,7 +295,7 @@ def require_variety(training: Training) -> None:
             f"'{predictor.name}' is constant: it is {value} in all {training.rows.size} "
             "complete rows."
         )
-        raise InputError(f"{message} Leave it out.", "predictors")
+        raise TooFewError(f"{message} Leave it out.", "predictors")
 
 
 def _ensemble(table: Any, given: dict[str, Any]) -> Model:
@@ -275,6 +307,15 @@ def _ensemble(table: Any, given: dict[str, Any]) -> Model:
     ):
         raise InputError("`members` must list at least two methods or models.", "members")
     models = [each for each in members if isinstance(each, Model)]
+    own = (
+        "predictors",
+        "formula",
+        "transform",
+        *Request.__dataclass_fields__,
+        *Selection.__dataclass_fields__,
+    )
+    for key in (x for x in own if given.get(x) and x != "seed" and len(models) == len(members)):
+        raise InputError(f"The members are already fitted, so give `{key}` to each of them.", key)
     if (first := next((each for each in models if each.method != "equation"), None)) is not None:
         classes = first.classes if first.outcome == "class" and not first.is_stand_in else None
         usual = {"response": first.response, "classes": classes}

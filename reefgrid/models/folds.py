@@ -161,12 +161,13 @@ class Request:
         if isinstance(self.folds, str):
             name, columns = f"the folds in '{self.folds}'", _given_columns(table, self.folds)
             if columns == [self.folds]:
-                groups = _groups(table, self.folds, rows, "folds")
+                groups = pd.factorize(table[self.folds].iloc[rows], sort=True)[0]
                 if (count := groups.max() + 1) > _MOST_FOLDS:
                     message = (
                         f"'{self.folds}' has {count} values. Give it as `group`, not as `folds`."
                     )
                     raise InputError(message, "folds")
+                given = groups == np.arange(count)[:, None]
             else:
                 given = np.array([numeric_column(table, x, "folds")[rows] == 1 for x in columns])
                 count, share = len(columns), float(np.clip(given.mean(), 0.01, 0.99))
@@ -179,7 +180,7 @@ class Request:
             share = self.test_share or 0.3
             name = f"{count} holdouts of {100 * share:g}%"
         elif self.kind == "group":
-            groups = _groups(table, str(self.group), rows, "group")
+            groups = _groups(training, str(self.group), self.seed)
             count = count if self.folds else int(np.clip(groups.max() + 1, 2, count))
             name = f"{count} folds by {self.group}"
         elif self.kind == "environment":
@@ -212,10 +213,17 @@ def _given_columns(table: Any, name: str) -> list[str]:
     return marked or require_columns(table, name, "folds")
 
 
-def _groups(table: Any, text: str, rows: Array, argument: str) -> Array:
-    """The rows that lack one are a group together."""
-    column = column_or_expression(table, text, argument).iloc[rows]
-    return np.asarray(pd.factorize(column, use_na_sentinel=False)[0])
+def _groups(training: Training, text: str, seed: int) -> Array:
+    """Background points without one are shared out. Any other such rows are a group together."""
+    groups = pd.factorize(column_or_expression(training.table, text, "group").iloc[training.rows])[
+        0
+    ]
+    if training.response.outcome == "suitability" and groups.max() >= 0:
+        is_shared = (groups < 0) & (training.observed == 0)
+        groups[is_shared] = np.random.default_rng(seed).choice(groups[groups >= 0], is_shared.sum())
+    if lacking := (groups < 0).sum():
+        logger.warning("%d rows lack '%s', so they are held out together.", lacking, text)
+    return np.where(groups < 0, groups.max() + 1, groups)
 
 
 def located(table: Any) -> Any:

@@ -22,6 +22,7 @@ from reefgrid.models.training import Training
 from reefgrid.spatial.place_tables import with_files
 from reefgrid.spatial.sampling import as_points
 from reefgrid.thermal.at_surveys import sums_at_thresholds
+from reefgrid.thermal.stress import basis_of
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_rehearsing, operation, rehearsed
 
 _MOST_LEVELS = 1001
@@ -148,6 +149,16 @@ def search_threshold(
             raise InputError(f"{message} Check the `baseline` and the surveys' dates.", "baseline")
         require_variety(training)
     variants = Variants("alpha" if sigma is None else "beta", levels, sums[:, training.rows])
-    return build(
+    model = build(
         Problem(training, method, settings_of(given, method), terms, variants), request, selection
     )
+    if model.is_stand_in or sigma is None:
+        basis = (
+            None
+            if model.is_stand_in
+            else basis_of(months or days, "months" if months else "days", model.alpha)
+        )
+        model = replace(
+            model, predictors=(replace(model.predictors[0], basis=basis), *model.predictors[1:])
+        )
+    return model

@@ -2,38 +2,45 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from reefgrid.errors import InputError, suggest
 from reefgrid.grid.meaning import Meaning
-from reefgrid.models.design import Ensemble, Fitted
+from reefgrid.models.design import Ensemble, Fitted, Pipeline
 from reefgrid.models.model import BINARY, Model
-from reefgrid.models.terms import Values
+from reefgrid.models.terms import Values, describe_columns
 from reefgrid_kernels.jit import Array
 
 Output = Literal[
     "prediction", "probability", "class", "presence", "fold_mean", "fold_spread", "spread", "mess",
-    "extrapolation",
+    "extrapolation", "mean", "sd", "lower", "upper", "exceedance", "survey_exceedance", "effect",
 ]  # fmt: skip
+_EXCEEDANCES = ("exceedance", "survey_exceedance")
+_OF_POSTERIORS = ("sd", "lower", "upper", "effect", *_EXCEEDANCES)
 
 
 class Question(NamedTuple):
     output: str
     of: str | None = None
     threshold: float | None = None
+    interval: float = 0.95
 
 
 class Quantity(NamedTuple):
     function: Callable[[Values], Array]
     meaning: Meaning
+    # The predictors that it needs, if not all.
+    names: list[str] | None = None
 
 
 def quantity(model: Model, question: Question) -> Quantity:
     output, has_classes = question.output, model.outcome in ("class", "cluster")
-    if question.threshold is not None and output not in ("presence", "class"):
-        raise InputError("`threshold` is only for `output: presence`.", "threshold")
+    if question.threshold is not None and output not in ("presence", "class", *_EXCEEDANCES):
+        raise InputError("`threshold` is only for a `presence` or an `exceedance`.", "threshold")
+    if output in _OF_POSTERIORS or (output == "spread" and model.method == "beta_regression"):
+        return _of_posterior(model, question)
     if output in ("mess", "extrapolation"):
         return _similarity(model, output)
     if has_classes and question.of is None and output in ("prediction", "class"):
@@ -92,7 +99,63 @@ def _subject(model: Model, question: Question) -> tuple[int | None, str | None, 
     named = {"probability": "Probability of", "suitability": "Suitability for"}.get(
         model.outcome, "Predicted"
     )
-    return None, "1" if model.outcome in BINARY else None, f"{named} {model.response}"
+    units = (
+        "1" if model.outcome in BINARY else {1: "1", 100: "%"}.get(model.settings.get("out_of", 0))
+    )
+    return None, units, f"{named} {model.response}"
+
+
+def _of_posterior(model: Model, question: Question) -> Quantity:
+    output, fitted = question.output, model.fitted
+    if model.method != "beta_regression" or not isinstance(fitted, Pipeline):
+        raise InputError(f"Only a beta_regression has `{output}`. See `fold_spread`.", "output")
+    from reefgrid.models.bayes.posterior import Posterior
+
+    def applied(method: Any, *arguments: Any) -> Callable[[Values], Array]:
+        return functools.partial(
+            fitted.apply, functools.partial(method, fitted.estimator, *arguments)
+        )
+
+    if output == "effect":
+        smooths = [term for term in fitted.terms if term.is_smooth]
+        wanted = (question.of or "t2").replace(" ", "")
+        if len(found := [x for x in smooths if x.name.replace(" ", "").startswith(wanted)]) != 1:
+            raise InputError(
+                f"Give `of`: a smooth term. {suggest(wanted, [x.name for x in smooths])}", "of"
+            )
+        column = [each.term for each in describe_columns(fitted.terms)].index(found[0])
+        usual = {each.name: each.usual for each in model.predictors}
+        function = functools.partial(_filled_in, applied(Posterior.effect, column), usual)
+        named = f"Effect of {found[0].name} on the logit of {model.response}"
+        return Quantity(function, Meaning("effect", None, named), found[0].names)
+    _, units, named = _subject(model, question)
+    if output in _EXCEEDANCES:
+        if question.threshold is None or not 0 <= question.threshold < model.settings.get(
+            "out_of", 100
+        ):
+            raise InputError(
+                f"`{output}` needs a `threshold` in the response's units and range.", "threshold"
+            )
+        subject = "the mean" if output == "exceedance" else "a survey's"
+        named = f"Probability that {subject} {model.response} exceeds {question.threshold:g}"
+        return Quantity(
+            applied(getattr(Posterior, output), question.threshold), Meaning(output, "1", named)
+        )
+    if output in ("sd", "spread"):
+        return Quantity(
+            applied(Posterior.spread),
+            Meaning("spread", units, f"{named}, posterior standard deviation"),
+        )
+    if not 0 < question.interval < 1:
+        raise InputError("`interval` must be between 0 and 1, such as 0.95.", "interval")
+    share = (1 + question.interval * (1 if output == "upper" else -1)) / 2
+    named += f", {output} end of the {100 * question.interval:g}% interval"
+    return Quantity(applied(Posterior.quantiles, share), Meaning(output, units, named))
+
+
+def _filled_in(function: Callable[[Values], Array], usual: dict[str, Any], values: Values) -> Array:
+    count = len(next(iter(values.values())))
+    return function({name: np.full(count, value) for name, value in usual.items()} | dict(values))
 
 
 def _predicted(fitted: Fitted, row: int | None, values: Values) -> Array:
@@ -130,7 +193,11 @@ def _similarity(model: Model, output: str) -> Quantity:
         raise InputError(f"This {model.method} has no training surveys to compare with.", "output")
     # In the rasters' precision, or a survey's own cell could fall outside the surveys' range.
     pairs = zip(model.predictors, model.reference.astype(np.float32), strict=True)
-    reference = {predictor.name: ranked for predictor, ranked in pairs if not predictor.levels}
+    reference = {
+        predictor.name: ranked
+        for predictor, ranked in pairs
+        if not (predictor.levels or predictor.is_angle)
+    }
     if output == "mess":
         meaning = Meaning("mess", "%", "Similarity to the training surveys (MESS)")
         return Quantity(functools.partial(_mess, reference), meaning)

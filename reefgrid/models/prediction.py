@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError, abridge, suggest
+from reefgrid.grid.grid import Grid, parse_crs, reproject
 from reefgrid.grid.meaning import Meaning
-from reefgrid.grid.units import same_units
 from reefgrid.grid.window import Window
 from reefgrid.models.foreign import as_model
 from reefgrid.models.model import Model
@@ -40,12 +40,13 @@ _TASK_CELLS = 2**16
 @operation
 def predict(
     model: Model,
-    inputs: Mapping[str, Raster | float | Level] | Table,
+    inputs: Mapping[str, Raster | float | Level] | Table | None = None,
     *,
     like: Raster | None = None,
     output: Output = "prediction",
     of: str | None = None,
     threshold: float | None = None,
+    interval: float = 0.95,
     multiply: Mapping[str, float] | None = None,
     add: Mapping[str, float] | None = None,
     change: bool = False,
@@ -64,7 +65,7 @@ def predict(
         From `fit` or `load_model`, or a fitted scikit-learn or XGBoost estimator.
     inputs
         Each predictor's name mapped to a raster, a number or a category's name; or a table with
-        those columns.
+        those columns. The surveys' own coordinates need no raster: each cell has its own.
     like
         A raster whose grid the map takes. Needed if the inputs are on different grids.
     output
@@ -72,11 +73,16 @@ def predict(
         the threshold or above. `fold_mean` and `fold_spread` are the mean and deviation over the
         models that were fitted without each fold, and `spread` is over an ensemble's members.
         `mess` is the similarity to the training surveys, and `extrapolation` is 1 where that is
-        negative, because some predictor is outside their range.
+        negative, because some predictor is outside their range. A beta_regression also has its
+        posterior `mean` and `sd`, the `lower` and `upper` ends of an interval, the probability of
+        the mean's `exceedance` of a threshold or of a `survey_exceedance`, and a smooth's `effect`.
     of
-        The class whose probability is meant, if there are more than two.
+        The class whose probability is meant, if there are more than two. Or the smooth term whose
+        `effect` is meant: by default the spline.
     threshold
-        For `presence`. By default, the model's own.
+        For `presence`, where it is by default the model's own; or for an exceedance.
+    interval
+        The posterior's share between `lower` and `upper`.
     multiply, add
         A scenario: predictors mapped to factors, such as `{uv: 0.6}`, and then to amounts.
     change
@@ -87,28 +93,30 @@ def predict(
         The column names, in order, of a scikit-learn estimator that was fitted without any.
     """
     model = as_model(model, predictors)
-    question = Question(output, None if of is None else as_label(of), threshold)
+    question = Question(output, None if of is None else as_label(of), threshold, interval)
     wanted = _in_scenario(quantity(model, question), model, multiply or {}, add or {}, change)
-    if is_table(inputs):
-        return _predict_table(model, wanted, inputs, column)
+    needed = [each for each in model.predictors if each.name in (wanted.names or model.names)]
+    if is_table(inputs := {} if inputs is None else inputs):
+        return _predict_table(model, needed, wanted, inputs, column)
     if not (isinstance(inputs, Mapping) or is_instance(inputs, "xarray", "Dataset")):
         raise InputError(
             "`inputs` must map the predictors' names to rasters and numbers.", "inputs"
         )
-    for name in model.names:
+    given = [each for each in needed if each.name in inputs or not each.axis]
+    for name in (each.name for each in given):
         if name not in inputs:
             unused = [each for each in inputs if each not in model.names]
             hint = f"{suggest(name, unused)} " if unused else ""
             message = f"`inputs` lacks the predictor '{name}'. {hint}"
             raise InputError(f"{message}The model needs: {', '.join(model.names)}.", "inputs")
     layers = {
-        x: as_layer(inputs[x], x)
-        for x in model.names
-        if not isinstance(inputs[x], numbers.Real | str)
+        x.name: as_layer(inputs[x.name], x.name)
+        for x in given
+        if not isinstance(inputs[x.name], numbers.Real | str)
     }
     constants = {
         x.name: _constant(x, inputs[x.name], model.is_stand_in)
-        for x in model.predictors
+        for x in given
         if x.name not in layers
     }
     if like is None and not layers:
@@ -121,18 +129,35 @@ def predict(
     def on_grid(predictor: Predictor) -> Layer:
         if predictor.name in constants:
             return Constant(constants[predictor.name], grid, Meaning(predictor.name))
-        layer = _as_trained(layers[predictor.name], predictor)
+        if predictor.name not in layers:
+            # With nothing else to say where the reef is, the map follows `like`.
+            return _coordinate(predictor, grid, mask if layers else as_layer(like, "like"))
+        layer = layers[predictor.name]
+        predictor.require_like(layer.meaning.attrs, f"'{layer}'", "inputs")
         if predictor.levels and not model.is_stand_in:
             layer = _as_positions(layer, predictor)
         interpolator = Interpolator.of(layer, predictor.method, predictor.max_distance)
         return resampled(layer, grid, interpolator, only_where=mask)
 
     result = Mapped(
-        functools.partial(_predict_block, wanted.function, model.names, model.fitted.has_forests),
-        [*map(on_grid, model.predictors)],
+        functools.partial(
+            _predict_block,
+            wanted.function,
+            [each.name for each in needed],
+            model.fitted.has_forests,
+        ),
+        [*map(on_grid, needed)],
         wanted.meaning,
         identity=model.fingerprint
-        and (model.fingerprint, question, multiply, add, change, wanted.meaning),
+        and (
+            model.fingerprint,
+            model.results.get("threshold"),
+            question,
+            multiply,
+            add,
+            change,
+            wanted.meaning,
+        ),
         task_cells=_TASK_CELLS,
         copies=12 + len(model.names) + 5 * model.fitted.width + 6 * len(model.classes),
     )
@@ -173,6 +198,7 @@ def _in_scenario(
     return Quantity(
         functools.partial(_altered, plain.function, dict(factors), dict(amounts), is_change),
         meaning,
+        plain.names,
     )
 
 
@@ -201,6 +227,32 @@ def _constant(predictor: Predictor, value: Any, is_stand_in: bool) -> float:
     return float(value)
 
 
+def _coordinate(predictor: Predictor, grid: Grid, within: Layer | None) -> Layer:
+    """Each cell's x or y as the surveys had it, on their side of 180°."""
+    meaning, wkt = Meaning(predictor.name), str(predictor.crs)
+    middle = ((predictor.low or 0) + (predictor.high or 0)) / 2
+    place = (
+        grid,
+        wkt,
+        predictor.axis == "y",
+        middle if predictor.axis == "x" and parse_crs(wkt).is_geographic else None,
+    )
+    source = Constant(0, grid, meaning) if within is None or within.times else within
+    return Mapped(
+        functools.partial(_coordinates, *place), [source], meaning, identity=place, copies=12
+    )
+
+
+def _coordinates(
+    grid: Grid, wkt: str, is_y: bool, around: float | None, window: Window, within: Array
+) -> Array:
+    rows, columns = np.nonzero(np.isfinite(within[0]))
+    centres = grid.coordinates(rows + window.top + 0.5, columns + window.left + 0.5)
+    found, out = reproject(*centres, grid.wkt, wkt)[is_y], np.full(within.shape, np.nan, np.float32)
+    out[0, rows, columns] = found if around is None else (found - around + 180) % 360 + around - 180
+    return out
+
+
 def _as_positions(layer: Layer, predictor: Predictor) -> Layer:
     """A level is a code's label if the raster has such a label, and otherwise the code itself."""
     by_label = {label: code for code, label in layer.meaning.labels}
@@ -222,18 +274,6 @@ def _positions(codes: Array, window: Window, block: Array) -> Array:
     for position, code in enumerate(codes):
         out[block == code] = position
     return out
-
-
-def _as_trained(layer: Layer, predictor: Predictor) -> Layer:
-    given = layer.meaning
-    if given.units and predictor.units and not same_units(given.units, predictor.units):
-        problem = f"in '{predictor.units}', but '{layer}' is in '{given.units}'"
-    elif {given.positive, predictor.positive} == {"up", "down"}:
-        problem = f"positive {predictor.positive}, but '{layer}' is positive {given.positive}"
-    else:
-        return layer
-    message = f"The model was trained with '{predictor.name}' {problem}."
-    raise InputError(f"{message} Convert it with `calc`.", "inputs")
 
 
 def _predict_block(
@@ -261,8 +301,10 @@ def _predict_block(
     return out.reshape(shape)
 
 
-def _predict_table(model: Model, wanted: Quantity, table: Any, column: str) -> Table:
-    values = {each.name: each.read(table, "inputs") for each in model.predictors}
+def _predict_table(
+    model: Model, needed: list[Predictor], wanted: Quantity, table: Any, column: str
+) -> Table:
+    values = {each.name: each.read(table, "inputs") for each in needed}
     complete = np.isfinite(list(values.values())).all(axis=0)
     predicted: Any = np.full(len(table), np.nan)
     if complete.any() and not model.is_stand_in:

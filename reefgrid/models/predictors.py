@@ -2,12 +2,14 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from reefgrid.errors import abridge
+from reefgrid.errors import InputError, abridge
+from reefgrid.grid.units import same_units
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -30,11 +32,33 @@ class Predictor:
     levels: tuple[str, ...] = ()
     is_angle: bool = False
     usual: float | None = None
+    # For one of the surveys' coordinates, which a map can supply for itself.
+    axis: str | None = None
+    crs: str | None = None
+    basis: str | None = None
+
+    def require_like(self, given: Mapping[str, Any], subject: str, argument: str) -> None:
+        """Refuse values whose attributes say that they mean something else."""
+        units, positive, basis = (given.get(key) for key in ("units", "positive", "basis"))
+        remedy = "Convert it with `calc`."
+        if units and self.units and not same_units(units, self.units):
+            problem = f"in '{self.units}', but {subject} is in '{units}'"
+        elif {positive, self.positive} == {"up", "down"}:
+            problem = f"positive {self.positive}, but {subject} is positive {positive}"
+        elif basis and self.basis and basis != self.basis:
+            problem, remedy = (
+                f"from {self.basis}, but {subject} is from {basis}",
+                "Make it in the same way.",
+            )
+        else:
+            return
+        raise InputError(f"The model was trained with '{self.name}' {problem}. {remedy}", argument)
 
     def read(self, table: Any, argument: str) -> Array:
         """Its value in each row. A gap, or a level that it was not trained on, is NaN."""
         from reefgrid.io.tables.columns import numeric_column, require_columns
 
+        self.require_like(table.attrs.get("sampled", {}).get(self.name, {}), "the column", argument)
         if not self.levels:
             return np.asarray(numeric_column(table, self.name, argument))
         labels = as_labels(with_class_names(table, require_columns(table, self.name, argument)[0]))

@@ -163,7 +163,17 @@ def pseudo_absences(
         raise InputError(message, "column")
     if not len(table) and not is_rehearsing():
         raise TooFewError("There are no presences.", "presences")
-    taken = np.unique(_cells(table, grid))
+    earlier = [
+        x
+        for name in layers
+        if name in table.attrs.get("sampled", {})
+        for x in (name, f"{name}_distance_m")
+    ]
+    table, taken, kept = (
+        table.drop(columns=earlier, errors="ignore"),
+        np.unique(_cells(table, grid)),
+        {},
+    )
     if group is None:
         cells = (
             np.zeros(0, int)
@@ -176,10 +186,11 @@ def pseudo_absences(
         others = as_points(group, "group")
         cells, firsts = np.unique(_cells(others, grid), return_index=True)
         firsts = firsts[(cells >= 0) & ~np.isin(cells, taken)]
-        places = others.geometry.iloc[np.random.default_rng(seed).permutation(firsts)]
+        others = others.iloc[np.random.default_rng(seed).permutation(firsts)]
+        places, kept = others.geometry, {x: others[x].array for x in table if x in others}
     places = places.to_crs(table.crs)
     added = gpd.GeoDataFrame(
-        {table.geometry.name: places.array, column: 0}, geometry=table.geometry.name
+        kept | {table.geometry.name: places.array, column: 0}, geometry=table.geometry.name
     )
     for name, values in zip(
         presences.attrs.get("coordinates") or (), (places.x, places.y), strict=False
@@ -188,7 +199,7 @@ def pseudo_absences(
             added[name] = values.to_numpy()
     both = pd.concat([table.assign(**{column: 1}), added], ignore_index=True)
     both.attrs = dict(presences.attrs)
-    both = sample.operation.call({"points": both, "rasters": layers}, rehearse=is_rehearsing())  # type: ignore[attr-defined]
+    both = sample(both, layers)
     if not is_rehearsing():
         values = both[list(layers)].to_numpy(float)
         is_complete, is_presence = (

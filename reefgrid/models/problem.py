@@ -4,7 +4,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class Problem:
     settings: Settings
     terms: tuple[Term, ...]
     variants: Variants | None = None
+    _fits: dict[Any, Pipeline] = field(default_factory=dict)
 
     @functools.cached_property
     def _matrix(self) -> Array:
@@ -81,8 +82,18 @@ class Problem:
         )
 
     def fit(self, choice: Choice, rows: Array, is_final: bool = False) -> Pipeline:
+        if (earlier := self._fits.get(_key(choice, rows, is_final))) is not None:
+            return earlier
         design = replace(self.design(choice, rows), is_final=is_final)
         return Pipeline(choice.terms, self.train(design, choice.settings))
+
+    def remembered_fit(self, choice: Choice, rows: Array, is_final: bool) -> Pipeline:
+        """For a costly candidate, which may turn out to be the model."""
+        return self._fits.setdefault(_key(choice, rows, is_final), self.fit(choice, rows, is_final))
+
+
+def _key(choice: Choice, rows: Array, is_final: bool) -> Any:
+    return choice.terms, repr(choice.settings), choice.variant, hash(rows.tobytes()), is_final
 
 
 def compacted(design: Design) -> Design:
@@ -113,6 +124,7 @@ def steady_libraries() -> Iterator[None]:
 
     A network's fixed budget of steps is part of its regularisation, so it needs no warning.
     """
+    import scipy.linalg  # noqa: F401 (only the libraries that are loaded can be limited)
     import threadpoolctl
 
     with threadpoolctl.threadpool_limits(1), warnings.catch_warnings():

@@ -22,19 +22,39 @@ def squared_errors(observed: Array, predicted: Array) -> Array:
     )
 
 
-def _roc(observed: Array, predicted: Array) -> tuple[Array, Array, Array]:
-    """Each distinct prediction, from the highest, with the shares of 0s and of 1s that reach it."""
+def _fold_weights(observed: Array, folds: Array) -> Array | None:
+    """How much each fold can say of 0s against 1s. None if most lie in folds of one outcome."""
+    zeros, ones = (np.bincount(folds, observed == each) for each in (0, 1))
+    weights, rarer = zeros * ones / np.maximum(zeros + ones, 1), min(zeros, ones, key=np.sum)
+    return (
+        weights / weights.sum()
+        if weights.any() and rarer[weights > 0].sum() >= rarer.sum() / 2
+        else None
+    )
+
+
+def _roc(
+    observed: Array, predicted: Array, folds: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Each distinct prediction, from the highest, with the shares of 0s and of 1s that reach it.
+
+    Within each fold, the 0s weigh as much as the 1s.
+    """
     thresholds, ranks = np.unique(-predicted, return_inverse=True)
-    zeros, ones = (np.bincount(ranks, observed == each).cumsum() for each in (0, 1))
+    weights: Any = 1
+    if folds is not None and (of_folds := _fold_weights(observed, folds)) is not None:
+        cells = 2 * folds + observed.astype(int)
+        weights = of_folds[folds] / np.bincount(cells)[cells]
+    zeros, ones = (np.bincount(ranks, weights * (observed == each)).cumsum() for each in (0, 1))
     with np.errstate(invalid="ignore"):
         return -thresholds, zeros / zeros[-1], ones / ones[-1]
 
 
-def best_threshold(observed: Array, predicted: Array) -> float:
+def best_threshold(observed: Array, predicted: Array, folds: Array | None = None) -> float:
     """The prediction, at or above which a row is called 1, that maximises TSS."""
     if not observed.size or np.ptp(observed) == 0:
         return np.nan
-    thresholds, false_rates, true_rates = _roc(observed, predicted)
+    thresholds, false_rates, true_rates = _roc(observed, predicted, folds)
     return float(thresholds[np.argmax(true_rates - false_rates)])
 
 
@@ -61,11 +81,19 @@ def confusion(observed: Array, called: Array, count: int) -> Array:
 
 
 def kappa(counts: Array, is_weighted: bool = False) -> float:
-    """Cohen's. Weighted, a miss costs the square of how many classes it is out by."""
-    apart = np.subtract.outer(*[np.arange(len(counts))] * 2) ** 2
-    costs, by_chance = apart if is_weighted else apart > 0, np.outer(counts.sum(1), counts.sum(0))
-    with np.errstate(invalid="ignore"):
-        return float(1 - (costs * counts).sum() * counts.sum() / (costs * by_chance).sum())
+    """Cohen's, from (fold, observed, called) counts, with chance reckoned within each fold.
+
+    Weighted, a miss costs the square of how many classes it is out by.
+    """
+    apart = np.subtract.outer(*[np.arange(counts.shape[1])] * 2) ** 2
+    by_chance = (
+        counts.sum(2, keepdims=True)
+        * counts.sum(1, keepdims=True)
+        / counts.sum((1, 2), keepdims=True)
+    )
+    costs = apart if is_weighted else apart > 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(1 - (costs * counts).sum() / (costs * by_chance).sum())
 
 
 def scores(response: Response, observed: Array, predicted: Array, called: Array) -> dict[str, Any]:
@@ -77,9 +105,9 @@ def scores(response: Response, observed: Array, predicted: Array, called: Array)
             "r2": 1 - squared_error / observed.var() if np.ptp(observed) else np.nan,
         }
     counts = confusion(observed, called, len(response.classes))
-    found = {"accuracy": np.trace(counts) / counts.sum(), "kappa": kappa(counts)}
+    found = {"accuracy": np.trace(counts) / counts.sum(), "kappa": kappa(counts[None])}
     if response.outcome == "class":
-        weighted = kappa(counts, is_weighted=True) if response.is_ordered else np.nan
+        weighted = kappa(counts[None], is_weighted=True) if response.is_ordered else np.nan
         return found | {"weighted_kappa": weighted, "brier": squared_error}
     _, false_rates, true_rates = _roc(observed, predicted)
     with np.errstate(invalid="ignore"):
@@ -98,6 +126,35 @@ def scores(response: Response, observed: Array, predicted: Array, called: Array)
     }
 
 
+def _within_folds(
+    response: Response, observed: Array, called: Array, folds: Array, each: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The scores that set one row against another, taken only between rows of the same fold.
+
+    Without a fold that is rich in 1s, a model learns that they are rare, and so predicts that fold
+    low. Pooled, even a model of pure noise would score far below chance.
+    """
+    count = len(response.classes)
+    counts = np.array(
+        [confusion(observed[folds == x], called[folds == x], count) for x in range(len(each))]
+    )
+    if response.outcome == "class":
+        is_mixed = (counts.sum(axis=2) > 0).sum(axis=1) > 1
+        if counts[is_mixed].sum() < counts.sum() / 2:
+            return {}
+        return {"kappa": kappa(counts)} | (
+            {"weighted_kappa": kappa(counts, True)} if response.is_ordered else {}
+        )
+    if (weights := _fold_weights(observed, folds)) is None:
+        return {}
+    found = {"kappa": kappa(counts)}
+    for key in ("auc", "tss", "sensitivity", "specificity", "boyce"):
+        values = np.array([fold[key] for fold in each])
+        usable = np.isfinite(values) & (weights > 0)
+        found[key] = np.average(values[usable], weights=weights[usable]) if usable.any() else np.nan
+    return found
+
+
 def as_columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     keys = dict.fromkeys(key for row in rows for key in row)
     return {key: [row.get(key, np.nan) for row in rows] for key in keys}
@@ -112,13 +169,15 @@ def report(response: Response, records: Records, scheme: str, shared: Parts) -> 
     sets = [(scheme, records.observed[rows], records.held_out)] * bool(rows.size)
     found: Parts = {"metrics": [], "confusion": [], "roc": []}
     for name, observed, predicted in [*sets, ("training", records.observed, records.fitted)]:
-        threshold = best_threshold(observed, predicted) if is_binary else np.nan
+        among = None if name == "training" else folds
+        threshold = best_threshold(observed, predicted, among) if is_binary else np.nan
         called = predicted >= threshold if predicted.ndim == 1 else predicted.argmax(axis=0)
         own: dict[str, Any] = {"threshold": threshold} if is_binary else {}
         for fold, held in enumerate(records.held if name != "training" else ()):
             here, best = folds == fold, {}
             if is_binary:
-                cut = best_threshold(observed[~held[rows]], predicted[~held[rows]])
+                others = ~held[rows]
+                cut = best_threshold(observed[others], predicted[others], folds[others])
                 if np.isnan(cut):  # A lone holdout has only the training rows to choose by.
                     cut = best_threshold(records.observed[~held], records.fitted[~held])
                 called[here] = predicted[here] >= cut
@@ -132,7 +191,9 @@ def report(response: Response, records: Records, scheme: str, shared: Parts) -> 
             each = [x["threshold"] for x in found.get("fold_metrics", ()) if name != "training"]
             cuts = np.array(each)[np.isfinite(each)]
             own["threshold_se"] = cuts.std(ddof=1) / cuts.size**0.5 if cuts.size > 1 else np.nan
-            found["roc"] += _roc_rows(name, observed, predicted)
+            found["roc"] += _roc_rows(name, observed, predicted, among)
+        if response.classes and among is not None:
+            own |= _within_folds(response, observed, called, folds, found["fold_metrics"])
         labels = {"scored_on": name, "rows": records.rows.size}
         found["metrics"].append(
             labels | scores(response, observed, predicted, called) | own | shared
@@ -145,8 +206,10 @@ def report(response: Response, records: Records, scheme: str, shared: Parts) -> 
     return {key: as_columns(x) if isinstance(x, list) else x for key, x in found.items() if x != []}
 
 
-def _roc_rows(name: str, observed: Array, predicted: Array) -> list[dict[str, Any]]:
-    thresholds, false_rates, true_rates = _roc(observed, predicted)
+def _roc_rows(
+    name: str, observed: Array, predicted: Array, folds: Array | None
+) -> list[dict[str, Any]]:
+    thresholds, false_rates, true_rates = _roc(observed, predicted, folds)
     along = np.searchsorted(false_rates + true_rates, np.linspace(0, 2, _MOST_ROC_POINTS))
     return [
         {

@@ -1,6 +1,7 @@
 """Choosing a model's terms and settings from some of its rows, and from no others."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,9 +40,9 @@ class Selection:
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Selection":
         found = cls(**{key: given[key] for key in cls.__dataclass_fields__ if key in given})
-        return replace(
-            found, forced=(found.forced,) if isinstance(found.forced, str) else tuple(found.forced)
-        )
+        written = [found.forced] if isinstance(found.forced, str) else found.forced
+        names = (re.sub(r"\b(?:C|factor)\((.*?)\)", r"\1", x).replace("`", "") for x in written)
+        return replace(found, forced=tuple(re.sub(r"\*\*(?=\d(:|$))", "^", x) for x in names))
 
     @property
     def parts(self) -> list[str]:
@@ -49,10 +50,6 @@ class Selection:
         return [
             key for key, x in (used | {"selection": self.select, "tuning": self.tune}).items() if x
         ]
-
-    @property
-    def needs_folds(self) -> bool:
-        return bool(self.most_important or self.tune or self.select not in (None, "aicc"))
 
     def check(self, method: str, outcome: str, terms: Sequence[Term]) -> None:
         for key in ("screen", "min_correlation"):
@@ -64,6 +61,10 @@ class Selection:
             raise InputError(f"`tune` counts trials, up to {_MOST_TRIALS}.", "tune")
         if self.tune:
             require_optuna()
+        if (self.select == "backward") != (method == "beta_regression") and self.select:
+            raise InputError(
+                "`select: backward` is for a beta_regression, which has no other.", "select"
+            )
         if self.select == "aicc" and method not in LINEAR:
             raise InputError(
                 f"A {method} has no likelihood, and so no AICc. Select by mse or tss.", "select"
@@ -77,7 +78,7 @@ class Selection:
             )
         most = _MOST_FREE_TERMS[method in LINEAR]
         if (
-            self.select
+            self.select not in (None, "backward")
             and (free := len(terms) - len(self.forced)) > most
             and not self.most_important
         ):
@@ -109,7 +110,11 @@ class Selection:
         if self.most_important:
             found["pretest"] = _pretest(problem, choice, scheme, rows, fixed, self.most_important)
             choice = _without(choice, found["pretest"])
-        if self.select:
+        if self.select == "backward":
+            from reefgrid.models.bayes.elimination import backward
+
+            choice, found["selection"] = backward(problem, choice, rows, self.forced)
+        elif self.select:
             choice, tables = self._search(Judge(problem, scheme, rows, self.select), choice)
             found |= tables
         if self.tune:

@@ -31,8 +31,14 @@ _LIMITS: dict[str, tuple[float, float]] = {
     "degree": (1, svm.MOST_DEGREE),
     "prevalence": (_TINY, 1 - _TINY),
     "clusters": (2, 100),
+    "chains": (2, 64),
+    "warmup": (50, 10**5),
+    "draws": (50, 10**5),
+    "target_accept": (0.5, 1 - _TINY),
 }
 _OTHERS = (
+    "boundaries",
+    "priors",
     "regression",
     "features",
     "kernel",

@@ -42,6 +42,9 @@ _TYPES = {
     "methods.network": ("Network",),
     "methods.svm": ("SupportVectors",),
     "methods.kmeans": ("Clusters",),
+    "bayes.posterior": ("Posterior",),
+    "bayes.layout": ("Layout",),
+    "bayes.smooths": ("Process", "Tensor", "Margin"),
 }
 
 

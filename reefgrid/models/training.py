@@ -34,6 +34,8 @@ _OUTCOMES = {
     PRESENCE_ONLY: "suitability",
     "classes": "class",
     "continuous": "value",
+    "fraction": "value",
+    "percent": "value",
 }
 
 
@@ -54,6 +56,8 @@ class Response:
         column = column_or_expression(table, name, "response")
         if kind is None and _sampling(table, name).get("kind") == PRESENCE_ONLY:
             kind = PRESENCE_ONLY
+        if kind in (None, "classes") and "labels" in _sampling(table, name):
+            kind, column = "classes", with_class_names(table, name)
         if classes is not None and kind not in (None, "classes"):
             raise InputError(f"A {kind} response has no `classes`. Leave them out.", "classes")
         if kind == "classes" or classes is not None or (kind is None and is_words(column)):
@@ -209,10 +213,22 @@ def _predictor(table: Any, name: str, is_category: bool) -> Predictor:
     column, sampled = table[require_columns(table, name, "predictors")[0]], _sampling(table, name)
     is_category = is_category or "labels" in sampled or is_words(column)
     column = with_class_names(table, name) if is_category else column
+    places = list(table.attrs.get("coordinates") or ()) if getattr(table, "crs", None) else []
+    if name in places and not np.allclose(
+        numeric_column(table, name, "predictors"),
+        getattr(table.geometry, "xy"[places.index(name)]),
+        equal_nan=True,
+    ):
+        places = []  # The points have been reprojected since.
     return Predictor(
         name,
-        **{key: sampled.get(key) for key in ("units", "positive", "method", "max_distance")},
+        **{
+            key: sampled.get(key)
+            for key in ("units", "positive", "method", "max_distance", "basis")
+        },
         levels=(_levels(column, "predictors") or ("",)) if is_category else (),
+        axis="xy"[places.index(name)] if name in places else None,
+        crs=table.crs.to_wkt() if name in places else None,
         is_angle=sampled.get("kind") == "angle",
     )
 

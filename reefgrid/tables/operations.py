@@ -13,7 +13,7 @@ from reefgrid.grid.units import same_units
 from reefgrid.io.tables.columns import as_table, as_text, evaluate, numeric_column, require_columns
 from reefgrid.io.tables.opening import rows_where
 from reefgrid.io.tables.places import with_points
-from reefgrid.tiling.operation import Table, operation
+from reefgrid.tiling.operation import Table, is_rehearsing, operation
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,9 @@ def subset(table: Table, *, where: str) -> Table:
         An expression such as `depth < 30 and year(date) == 2016`. A row with a gap in it fails.
     """
     table = as_table(table, "table")
-    return _made_from(rows_where(table, where, "subset").reset_index(drop=True), [table])
+    kept = rows_where(table, where, "subset")
+    # A stand-in's rows are all kept, for later steps to tell what its columns hold.
+    return _made_from((table if is_rehearsing() else kept).reset_index(drop=True), [table])
 
 
 @operation

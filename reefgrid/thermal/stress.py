@@ -1,5 +1,6 @@
 """HotSpot, its sums and the alert levels, as NOAA Coral Reef Watch defines them."""
 
+import numbers
 from dataclasses import replace
 
 from reefgrid.grid.meaning import Meaning
@@ -121,8 +122,15 @@ def dhm(
         The window's length. Studies differ, so there is no default; 3 is nearest to DHW's 84 days.
     """
     hotspots = monthly_hotspots(as_layer(sst, "sst"), baseline, max_gap)
-    meaning = Meaning("dhm", "degC month", "Degree heating months")
+    meaning = Meaning(
+        "dhm", "degC month", "Degree heating months", basis=basis_of(months, "months", threshold)
+    )
     return summed_excess(hotspots, threshold, months, meaning, argument="months")
+
+
+def basis_of(length: int, unit: str, threshold: Raster | float) -> str:
+    least = f"{threshold:g} degC" if isinstance(threshold, numbers.Real) else "a raster's threshold"
+    return f"{length} {unit} at {least} or more"
 
 
 def monthly_hotspots(sst: Layer, baseline: Raster | float, max_gap: int) -> Layer:
@@ -186,4 +194,5 @@ def _degree_weeks(
     sst = as_layer(sst, "sst")
     thermometer = Thermometer.of(sst, "sst")
     fixed = baseline_on(sst, baseline), static_on(sst, threshold, "threshold")
+    meaning = replace(meaning, basis=basis_of(days, "days", threshold))
     return WindowSum(every_day(sst, max_gap, "sst"), *fixed, thermometer, sign, days, meaning)

@@ -78,7 +78,7 @@ def as_layer(raster: Any, argument: str) -> Layer:
 @dataclass(frozen=True)
 class Operation:
     function: Callable[..., Any]
-    rehearsal: Callable[..., Any] | None = None
+    is_eager: bool = False
 
     @property
     def name(self) -> str:
@@ -98,8 +98,11 @@ class Operation:
         """Run with checked arguments. A raster comes back as a layer, named `name` if given."""
         given = {key: self._prepare(key, value) for key, value in arguments.items()}
         complete = {key: each.default for key, each in self.parameters.items()} | given
-        function = self.rehearsal if rehearse and self.rehearsal else self.function
-        result = function(**complete)
+        token = _rehearsing.set(rehearse or is_rehearsing())
+        try:
+            result = self.function(**complete)
+        finally:
+            _rehearsing.reset(token)
         if not isinstance(result, Layer):
             return result
         meaning = replace(result.meaning, name=name or result.meaning.name)
@@ -178,34 +181,18 @@ def _show(value: Any) -> str:
 
 
 def rehearsed(function: Function) -> Function:
-    """Mark an operation that computes at once, and skips just that work while `is_rehearsing`."""
+    """Mark an operation that computes at once.
 
-    def rehearsal(**arguments: Any) -> Any:
-        token = _rehearsing.set(True)
-        try:
-            return function(**arguments)
-        finally:
-            _rehearsing.reset(token)
-
-    return rehearsed_by(rehearsal)(function)
+    While `is_rehearsing`, it makes its checks and gives a result of the right shape without the
+    work.
+    """
+    function.is_eager = True  # type: ignore[attr-defined]
+    return function
 
 
 def is_rehearsing() -> bool:
+    """Whether a catalog is being checked, so that the values in tables may be stand-ins."""
     return _rehearsing.get()
-
-
-def rehearsed_by(rehearsal: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give an operation that computes at once a stand-in for checking catalogs.
-
-    The stand-in takes the same arguments, makes the same checks, and returns a result of the right
-    shape without the work.
-    """
-
-    def attach(function: Function) -> Function:
-        function.rehearsal = rehearsal  # type: ignore[attr-defined]
-        return function
-
-    return attach
 
 
 @overload
@@ -216,7 +203,7 @@ def operation(
 def operation(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]: ...
 def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     """The public face of `function`: arguments are checked, and a layer becomes a DataArray."""
-    declared = Operation(function, getattr(function, "rehearsal", None))
+    declared = Operation(function, hasattr(function, "is_eager"))
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:

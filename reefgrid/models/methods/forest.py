@@ -116,9 +116,14 @@ class Forest:
     def _quick_ballot(self) -> "_Ballot":
         return self._ballot(self.value[None, self.left < 0], 1)
 
+    @functools.cached_property
+    def _range(self) -> tuple[float, float]:
+        return self.value.min(), self.value.max()
+
     def predict(self, values: Array) -> Array:
         """The trees' mean, which keeps small leaves exact among large ones."""
         means = self._exact_ballot.tally(values)
+        means.clip(*self._range, out=means)  # Rounding must not give a probability over 1.
         return means if self.value.ndim == 2 else means[0]
 
     def total(self, values: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import threadpoolctl
 
 from reefgrid.errors import InputError
 from reefgrid.models.design import Design, Method, Parts, Settings, require_shapes
@@ -41,7 +42,8 @@ def cluster(rows: Array, count: int, seed: int) -> tuple[Array, Array, float]:
     """The means, each row's cluster, and the sum of squares. The largest cluster is first."""
     from sklearn.cluster import KMeans
 
-    found = KMeans(count, n_init=10, random_state=seed).fit(rows)
+    with threadpoolctl.threadpool_limits(1, "openmp"):  # Its sums follow the threads' order.
+        found = KMeans(count, n_init=10, random_state=seed).fit(rows)
     order = np.argsort(-np.bincount(found.labels_, minlength=count), kind="stable")
     return found.cluster_centers_[order], np.argsort(order)[found.labels_], found.inertia_
 

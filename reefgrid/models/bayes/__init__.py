@@ -1,0 +1,1 @@
+"""Bayesian beta regression with Gaussian processes and tensor-product splines."""
