@@ -1,4 +1,4 @@
-# The Florida study: a Bayesian beta regression of bleaching in space and time.
+# Florida: a Bayesian beta regression of bleaching in space and time.
 #
 # Data: the study's own 2,394 Florida Reef Resilience Program surveys (BCO-DMO dataset 773466), and
 # for the maps NOAA's ETOPO grid. The study is Tyler Pollard's "Florida Coral Bleaching".
@@ -26,6 +26,10 @@ sources:
   seabed: {path: "${data}/seabed/florida_etopo.tif", positive: up, units: m}
 
 steps:
+  bleaching_density: {op: plot, data: surveys, kind: histogram, columns: [Percent_Bleaching]}
+  survey_map: {op: plot, data: surveys, columns: [Percent_Bleaching]}
+  by_year_and_county: {op: plot, data: surveys, kind: box, columns: [Percent_Bleaching], by: [Date_Year, City_Town_Name]}
+
   # Six structures: time as a line, one process, or a process for each county; space as a plane or a spline.
   model_1: &study
     op: fit
@@ -55,7 +59,8 @@ steps:
       + ${by_county} + ${spline}
 
   # Maps of the shelf within 10 km of a survey, since a spline says nothing farther off.
-  shelf: {op: regrid, raster: seabed, resolution: 0.005}
+  south_florida: {op: clip, raster: seabed, region: [-83.3, 24.2, -79.7, 27.4]}
+  shelf: {op: regrid, raster: south_florida, resolution: 0.005}
   from_surveys: {op: distance, to: surveys, like: shelf}
   reef: {op: calc, expression: "where(metres < 10000 and height < 0, 1, nodata)", inputs: {metres: from_surveys, height: shelf}}
   spatial_effect: {op: predict, model: model_9, output: effect, like: reef}
@@ -71,7 +76,9 @@ steps:
        Cyclone_Frequency: 58, Windspeed: 5, SSTA: 0.5, TSA: 0, TSA_DHW: 3}
   bleaching_sd: {<<: *scenario, output: sd}
   bleaching_${end}: {<<: *scenario, output: "${end}"}
-  over_a_quarter: {<<: *scenario, output: exceedance, threshold: 0.25}
+  over_35_percent: {<<: *scenario, output: exceedance, threshold: 0.35}
+
+report: ${out}/report.html
 
 outputs:
   comparison: ${out}/model_comparison.csv
@@ -86,4 +93,4 @@ outputs:
   bleaching: ${out}/bleaching_2015.tif
   bleaching_sd: ${out}/bleaching_2015_sd.tif
   bleaching_${end}: ${out}/bleaching_2015_${end}.tif
-  over_a_quarter: ${out}/over_a_quarter_2015.tif
+  over_35_percent: ${out}/over_35_percent_2015.tif

@@ -46,6 +46,9 @@ steps:
     min_coverage: 0
     keep: [reef]
 
+report: ${out}/report.html
+stac: ${out}/catalog.json
+
 outputs:
   latest_hotspot: ${out}/hotspot.tif
   latest_dhw: ${out}/dhw.tif

@@ -4,6 +4,7 @@ from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import ReefgridError as ReefgridError
 from .errors import TooFewError as TooFewError
+from .figures.plotting import plot as plot
 from .io.rasters.opening import open_raster as open_raster
 from .io.tables.opening import open_table as open_table
 from .models.assessment import assign_folds as assign_folds

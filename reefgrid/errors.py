@@ -6,12 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 
+def without_credentials(text: str) -> str:
+    without_logins = re.sub(r"(?<=://)[^\s'\"]*@", "", text)
+    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]+", r"\1", without_logins)
+
+
 class ReefgridError(Exception):
     """Base class. The message names the cause and the remedy, and never a credential."""
 
     def __str__(self) -> str:
-        without_logins = re.sub(r"(?<=://)[^\s'\"]*@", "", super().__str__())
-        return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]+", r"\1", without_logins)
+        return without_credentials(super().__str__())
 
 
 class InputError(ReefgridError, ValueError):

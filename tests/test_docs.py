@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from numpy.testing import assert_allclose
 
 import reefgrid as rg
@@ -24,17 +25,58 @@ def test_the_reference_and_schema_are_current():
 
 
 @pytest.mark.parametrize(
-    ("page", "n_maps"), [("README.md", 2), ("docs/python.md", 5), ("docs/models.md", 2)]
+    ("page", "n_maps"),
+    [
+        ("README.md", 2),
+        ("docs/python.md", 5),
+        ("docs/models.md", 2),
+        ("docs/guides.md", 2),
+        ("docs/report.md", 3),
+    ],
 )
 def test_python_examples_run(page, n_maps):
     write_example(Path())
     exec("\n".join(examples(page, "python")), {})
-    assert len([path for path in Path().rglob("*.tif") if path.parts[0] != "data"]) == n_maps
+    made = [x for x in Path().rglob("*") if x.parts[0] != "data" and x.suffix in (".tif", ".png")]
+    assert len(made) == n_maps
 
 
 def test_the_catalog_example_runs():
     write_example(Path()).write_text(examples("docs/catalogs.md", "yaml")[0])
     assert len(rg.run("catalog.yaml")) == 8
+
+
+def test_the_tutorial_runs_step_by_step():
+    write_example(Path())
+    catalog = {}
+    for step, count in zip(examples("docs/tutorial.md", "yaml"), (2, 3, 4, 7), strict=True):
+        for section, entries in yaml.safe_load(step).items():
+            catalog[section] = (
+                entries if section == "report" else catalog.get(section, {}) | entries
+            )
+        Path("mine.yaml").write_text(yaml.safe_dump(catalog))
+        assert len(rg.run("mine.yaml")) == count
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_the_guides_catalogs_run(index):
+    write_example(Path()).write_text(examples("docs/guides.md", "yaml")[index])
+    assert len(rg.run("catalog.yaml")) == 4
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            titles = (
+                re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor else []
+            )
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles
+            ]
 
 
 def test_the_japanese_indices_equal_plain_numpy():

@@ -23,12 +23,13 @@ from reefgrid.catalog.document import (
 from reefgrid.catalog.expansion import expand
 from reefgrid.errors import CatalogError, InputError, suggest
 from reefgrid.io import formats
-from reefgrid.locations import as_location
+from reefgrid.locations import Location, as_location
 from reefgrid.outputs.destination import DESTINATION, Destination
 from reefgrid.spatial.clipping import Region
 from reefgrid.tiling.operation import Operation
 
-_SECTIONS = ("vars", "for", "region", "sources", "steps", "outputs")
+_SECTIONS = ("vars", "for", "region", "sources", "steps", "outputs", "report", "stac")
+_DOCUMENTS = {"report": ".html", "stac": ".json"}
 _MOST_FAULTS_SHOWN = 20
 
 
@@ -58,6 +59,8 @@ class Catalog:
     path: Path
     calls: dict[str, Call] = field(default_factory=dict)
     outputs: list[Output] = field(default_factory=list)
+    # The report and the STAC catalog, where they are asked for, each with its line.
+    documents: dict[str, tuple[Location, int]] = field(default_factory=dict)
     region: Any = None
     region_line: int = 1
     faults: list[Fault] = field(default_factory=list)
@@ -116,6 +119,13 @@ def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
     for name, node in outputs.items():
         with catalog.checking(name.line, name):
             catalog.outputs += _outputs(name, node, reader)
+    for kind in (x for x in _DOCUMENTS if x in sections and not is_null(sections[x])):
+        with catalog.checking(line := sections[kind].line):
+            if (file := reader.value(sections[kind], Path, kind)).suffix.lower() != _DOCUMENTS[
+                kind
+            ]:
+                raise Fault(line, f"`{kind}` must be a path that ends with {_DOCUMENTS[kind]}.")
+            catalog.documents[kind] = file, line
     reader.reads_outputs = False
     if not outputs:
         catalog.faults.append(Fault(1, "The catalog writes nothing. Add `outputs`."))
@@ -181,7 +191,9 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
 
 
 def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
-    if (result := reader.reference(name, ("raster", "table", "model", "number", "text"))) is None:
+    if (
+        result := reader.reference(name, ("raster", "table", "model", "number", "text", "figure"))
+    ) is None:
         raise reader.unknown(name)
     if node == []:
         raise Fault(node.line, f"The output '{name}' has no path. Give one, or remove it.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ from reefgrid.catalog.parsing import Call, Catalog, parse
 from reefgrid.errors import CatalogError, InputError, TooFewError, abridge, suggest
 from reefgrid.io.cache import remembering
 from reefgrid.models.model import Model
-from reefgrid.outputs.destination import Destination
+from reefgrid.outputs.destination import Destination, writable
 from reefgrid.outputs.records import Written
 from reefgrid.outputs.writing import PathGuard, prepare, source_files, write_prepared
+from reefgrid.report.record import Product, Record, Step
 from reefgrid.spatial.clipping import read_region
 from reefgrid.tiling.layer import Layer
-from reefgrid.tiling.operation import is_table
+from reefgrid.tiling.operation import is_figure, is_table
 from reefgrid.tiling.resources import resources
 
 logger = logging.getLogger("reefgrid")
@@ -55,22 +56,13 @@ def kind_of(result: Any) -> str:
         return "raster"
     if isinstance(result, Model):
         return "model"
+    if is_figure(result):
+        return "figure"
     return "table" if is_table(result) else "text" if isinstance(result, str) else "number"
 
 
 class _NotYetKnown(Exception):
     """A step needs the columns of a table that only the real model will have."""
-
-
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """Counts of a stand-in's rows would be untrue."""
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -94,6 +86,7 @@ class Rehearsal:
     def __init__(self, path: Path, overrides: Mapping[str, Any]) -> None:
         self.catalog: Catalog = parse(path, overrides)
         self.results: dict[str, Any] = {}
+        self._record = Record(path, dict(overrides))
         self._stand_ins: set[str] = set()
         self._skipped: set[str] = set()
         for name, call in self.catalog.calls.items():
@@ -101,8 +94,7 @@ class Rehearsal:
                 self._stand_ins.add(name)
             if not call.needs <= self.results.keys():
                 continue
-            quiet = _silence() if name in self._stand_ins else contextlib.nullcontext()
-            with quiet, contextlib.suppress(_NotYetKnown):
+            with contextlib.suppress(_NotYetKnown):
                 self._evaluate(call, rehearse=name in self._stand_ins)
         self.outputs = self._prepare_outputs()
         for call in self.pending if self.catalog.region is not None else ():
@@ -114,14 +106,20 @@ class Rehearsal:
                 logger.warning(message, call.name)
 
     @property
-    def pending(self) -> list[Call]:
-        """The steps that the outputs need and that wait on a sample or a fit, in order."""
-        wanted = {output.result.name for output in self.catalog.outputs}
+    def _wanted(self) -> set[str]:
+        calls, wanted = self.catalog.calls, {output.result.name for output in self.catalog.outputs}
         if isinstance(self.catalog.region, Reference):
             wanted.add(self.catalog.region.name)
-        for name, call in reversed(self.catalog.calls.items()):
+        if "report" in self.catalog.documents:
+            wanted |= {name for name, call in calls.items() if call.operation.name == "plot"}
+        for name, call in reversed(calls.items()):
             wanted |= call.needs if name in wanted else set()
-        wanted &= self._stand_ins
+        return wanted
+
+    @property
+    def pending(self) -> list[Call]:
+        """The steps that the outputs need and that wait on a sample or a fit, in order."""
+        wanted = self._wanted & self._stand_ins
         return [call for name, call in self.catalog.calls.items() if name in wanted]
 
     def perform(self) -> list[Written]:
@@ -135,16 +133,41 @@ class Rehearsal:
         if lost := [
             x.destination.path.name for x in self.catalog.outputs if x.result.name in self._skipped
         ]:
-            logger.warning("Not written, so any earlier file stands: %s.", abridge(lost, most=30))
+            with self._record.during("outputs"):
+                logger.warning(
+                    "Not written, so any earlier file stands: %s.", abridge(lost, most=30)
+                )
         outputs = self._prepare_outputs() if self._stand_ins else self.outputs
         try:
-            return write_prepared(outputs)
+            with self._record.during("outputs"):
+                written = write_prepared(outputs)
+            return written + self._write_documents(outputs, written)
         except InputError as error:
             if error.argument == "memory":
                 raise
             raise CatalogError(
                 f"{self.catalog.path}:{self._line_of(error.about)}: {error}"
             ) from error
+
+    def _write_documents(
+        self, outputs: list[tuple[Any, Destination]], written: list[Written]
+    ) -> list[Written]:
+        if not self.catalog.documents:
+            return []
+        from reefgrid.report.documents import write_documents
+
+        record, wanted = self._record, self._wanted & self.results.keys()
+        for call in sorted(self.catalog.calls.values(), key=lambda call: call.name.line):
+            if call.name in wanted:
+                record.steps[str(call.name)] = Step(
+                    call.operation.name, call.is_source, sorted(call.needs), self.results[call.name]
+                )
+        names = [str(x.result) for x in self.catalog.outputs if x.result.name in self.results]
+        record.products = [Product(name, *each) for name, each in zip(names, outputs, strict=True)]
+        record.written = written
+        return write_documents(
+            record, {key: path for key, (path, _) in self.catalog.documents.items()}
+        )
 
     def _line_of(self, culprit: str | None) -> int:
         """Where a raster, an input file or an output file first appears."""
@@ -156,7 +179,11 @@ class Rehearsal:
 
     def _evaluate(self, call: Call, rehearse: bool) -> None:
         name = str(call.name)
-        with self.catalog.checking(call.name.line, name, call.lines):
+        # Counts of a stand-in's rows would be untrue.
+        with (
+            self.catalog.checking(call.name.line, name, call.lines),
+            self._record.during(name, rehearse),
+        ):
             arguments = self._resolve(call.arguments)
             if rehearse and any(map(_is_unknown, _leaves(arguments))):
                 raise _NotYetKnown
@@ -227,5 +254,8 @@ class Rehearsal:
                         prepare(self._resolve(output.result), output.destination, region)
                     )
                     guard.claim(*prepared[-1])
+        for path, line in catalog.documents.values():
+            with catalog.checking(line):
+                guard.claim(None, Destination(writable(path)))
         catalog.raise_faults()
         return prepared

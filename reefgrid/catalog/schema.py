@@ -96,6 +96,8 @@ def schema() -> dict[str, Any]:
                 "description": "West, south, east, north; or a file.",
                 **_value(Region | None),
             },
+            "report": {"description": "Where to write an HTML report.", "type": ["string", "null"]},
+            "stac": {"description": "Where to write a STAC catalog.", "type": ["string", "null"]},
             "sources": _section("The files to read.", source),
             "steps": _section("Operations and their arguments.", step),
             "outputs": _section(

@@ -45,6 +45,8 @@ steps:                 # op names an operation; the other keys are its arguments
     inputs: {dhw: peak_dhw, seabed: seabed, slope: slope, rugosity: rugosity}
     like: seabed
 
+report: ${out}/report.html     # maps, figures and scores on one page
+
 outputs:               # the extension picks the format
   peak_dhw: ${out}/peak_dhw.tif                # a band for each year
   peak_dcw: ${out}/peak_dcw.tif

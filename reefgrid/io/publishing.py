@@ -23,6 +23,8 @@ _SIDECARS = {
     ".gpkg": ("-wal", "-shm", "-journal"),
 }
 _SIDECARS[".tiff"] = _SIDECARS[".tif"]
+# A style without this line is the user's own, and is never replaced.
+OWN_STYLE = b"<!-- Written by reefgrid, which replaces this file unless this line is gone. -->"
 _PARTIAL = ".reefgrid-partial-"
 # A folder is made a moment before its lock is taken.
 _UNLOCKED_GRACE_SECONDS = 60
@@ -126,6 +128,32 @@ def drafting(path: Location) -> Iterator[Draft]:
 def published(path: Location) -> Iterator[Path]:
     with drafting(path) as draft:
         yield draft.path
+
+
+def style_path(path: Location) -> Location:
+    name = f"{path.stem}.qml"
+    return path.with_name(name) if isinstance(path, Path) else path.beside(name)
+
+
+def publish_sidecars(path: Location, style: bytes | None, others: dict[str, bytes]) -> None:
+    """Beside a file that has just been published. `others` are by their endings."""
+    files = {
+        type(path)(getattr(path, "secret", str(path)) + x): content for x, content in others.items()
+    }
+    if style is not None and OWN_STYLE in (read_if_any(style_path(path)) or OWN_STYLE):
+        files[style_path(path)] = style
+    for target, content in files.items():
+        with published(target) as draft:
+            draft.write_bytes(content)
+
+
+def read_if_any(path: Location) -> bytes | None:
+    with writing(path), contextlib.suppress(FileNotFoundError):
+        if isinstance(path, Path):
+            return path.read_bytes()
+        system, key = file_system(path)
+        return bytes(system.cat_file(key)) if system.exists(key) else None
+    return None
 
 
 def _lock(file: IO[bytes]) -> None:

@@ -246,15 +246,20 @@ def assign_folds(
         else Response.of(table, response)
     )
     training = Training.of(table, outcomes, products_of(table, given))
-    held = np.zeros((folds or 10, training.rows.size), bool)
+    held, name = np.zeros((folds or 10, training.rows.size), bool), ""
     if not is_rehearsing():
-        held = request.scheme(training).split(np.arange(training.rows.size))
+        scheme = request.scheme(training)
+        held, name = scheme.split(np.arange(training.rows.size)), scheme.name
     added = {column: held.argmax(axis=0) + 1}
     if request.kind == "holdout":
         added = {f"{column}_{number}": marks.astype(int) for number, marks in enumerate(held, 1)}
-    for name in (name for name in [column, *added] if name in table):
+    for taken in (x for x in [column, *added] if x in table):
         raise InputError(
-            f"The table already has a column '{name}'. Give another `column`.", "column"
+            f"The table already has a column '{taken}'. Give another `column`.", "column"
         )
     spread = pd.DataFrame(added, training.rows, dtype="Int64").reindex(range(len(table)))
-    return table.assign(**{name: each.array for name, each in spread.items()})
+    result = table.assign(**{key: each.array for key, each in spread.items()})
+    result.attrs["sampled"] = table.attrs.get("sampled", {}) | {
+        key: {"scheme": name} for key in added
+    }
+    return result

@@ -204,10 +204,21 @@ def assembled(
     rises = explaining.error_rises(*judged, training.values, training.observed, settings["seed"])
     found["importance"] = explaining.importance(rises, found.pop("akaike_weights", None))
     model = Model(
-        method, response.name, response.outcome, training.predictors, final,
-        as_json({"rows": training.rows.size, **settings}), {}, response.classes, tuple(fold_fits),
-        records, _reference(training),
-    )  # fmt: skip
+        method,
+        response.name,
+        response.outcome,
+        training.predictors,
+        final,
+        as_json(
+            {"rows": training.rows.size, **settings}
+            | ({"ordered": True} if response.is_ordered else {})
+        ),
+        {},
+        response.classes,
+        tuple(fold_fits),
+        records,
+        _reference(training),
+    )
     found["curves"] = explaining.curves(model)
     if "search" in found or _has_alert_level(training):
         found["alert_level"] = explaining.alert_level(model, found["threshold"])

@@ -159,7 +159,8 @@ class Request:
         strata = (response.observed if response.classes else np.zeros(rows.size)).astype(int)
         groups, share, given = np.arange(rows.size), None, None
         if isinstance(self.folds, str):
-            name, columns = f"the folds in '{self.folds}'", _given_columns(table, self.folds)
+            columns, made = _given_columns(table, self.folds), table.attrs.get("sampled", {})
+            name = made.get(columns[0], {}).get("scheme", f"the folds in '{self.folds}'")
             if columns == [self.folds]:
                 groups = pd.factorize(table[self.folds].iloc[rows], sort=True)[0]
                 if (count := groups.max() + 1) > _MOST_FOLDS:

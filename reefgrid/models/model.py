@@ -90,6 +90,10 @@ class Model:
             {key: [np.nan if x is None else x for x in xs] for key, xs in found.items()}
         )
         table.attrs = {"files": list(self.files), "part": name, "is_stand_in": self.is_stand_in}
+        table.attrs |= {"response": self.response, "threshold": self.results.get("threshold")}
+        table.attrs["units"] = {
+            each.name: each.units for each in self.predictors if each.units and name == "curves"
+        }
         return table
 
     def __dir__(self) -> list[str]:

@@ -45,7 +45,8 @@ def quantity(model: Model, question: Question) -> Quantity:
         return _similarity(model, output)
     if has_classes and question.of is None and output in ("prediction", "class"):
         labels = tuple(zip(model.codes.tolist(), model.classes, strict=True))
-        named = "Cluster" if model.outcome == "cluster" else f"Predicted {model.response}"
+        level = "level of " * model.settings.get("ordered", False)
+        named = "Cluster" if model.outcome == "cluster" else f"Predicted {level}{model.response}"
         function = functools.partial(_likeliest, model.fitted, model.codes)
         return Quantity(function, Meaning("prediction", None, named, "classes", labels=labels))
     row, units, named = _subject(model, question)

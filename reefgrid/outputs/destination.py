@@ -3,7 +3,7 @@
 import importlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,13 +15,16 @@ from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid.io.cubes import ChunkEncoding
 from reefgrid.io.publishing import file_system
+from reefgrid.io.styles.ramps import Ramp, checked_limits, named_classes
 from reefgrid.locations import Location, Url, as_location
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Operation
 
 TIME = "{time}"
 _CUBES = (".nc", ".zarr")
+PICTURE = ".png"
 EXTENSIONS = {
+    "figure": (PICTURE,),
     "raster": (".tif", ".tiff", *_CUBES),
     "table": (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".txt"),
     "model": (".rgm",),
@@ -31,10 +34,12 @@ EXTENSIONS = {
 @dataclass(frozen=True)
 class Destination:
     path: Location
-    dtype: str | None
-    nodata: float | None
-    scale: float | None
-    overviews: str | None
+    dtype: str | None = None
+    nodata: float | None = None
+    scale: float | None = None
+    overviews: str | None = None
+    ramp: str | None = None
+    limits: tuple[float, ...] | None = None
 
     @property
     def is_cube(self) -> bool:
@@ -66,10 +71,10 @@ class Destination:
         return {path: np.array([step]) for step, path in enumerate(paths)}
 
     def encoding(self, layer: Layer) -> Encoding:
-        kind = layer.meaning.kind
-        dtype = self.dtype or {"mask": "uint8", "shade": "uint8", "classes": "int16"}.get(
-            kind, "float32"
-        )
+        kind, codes = layer.meaning.kind, tuple(code for code, _ in named_classes(layer.meaning))
+        # Only bytes can carry a palette.
+        is_small = kind == "shade" or (codes and 0 <= min(codes) <= max(codes) < 255)
+        dtype = self.dtype or ("uint8" if is_small else "int16" if kind == "classes" else "float32")
         nodata, scale = self.nodata, 1.0 if self.scale is None else self.scale
         if not 0 < scale < math.inf or (dtype == "float32" and scale != 1):
             raise InputError("`scale` must be above zero, and needs an integer `dtype`.", "scale")
@@ -100,11 +105,20 @@ class Destination:
             scale,
             self.overviews or overviews,
             rounds=self.dtype is not None,
+            codes=() if self.is_cube or scale != 1 or dtype == "float32" else codes,
         )
 
 
 def band_descriptions(layer: Layer) -> list[str]:
     return layer.times.labels if layer.times else [layer.meaning.date or layer.meaning.name]
+
+
+def writable(file: Location) -> Location:
+    if isinstance(file, Url):
+        if file.parts.scheme.startswith("http"):
+            raise InputError(f"Cannot write to {file}. Use a path, or a bucket's address.", "path")
+        file_system(file)
+    return file
 
 
 def _destination(
@@ -114,11 +128,10 @@ def _destination(
     nodata: float | None = None,
     scale: float | None = None,
     overviews: Literal["average", "nearest", "mode"] | None = None,
+    ramp: Literal[Ramp, "none"] | None = None,
+    limits: Sequence[float] | None = None,
 ) -> Destination:
-    if isinstance(file := as_location(path), Url):
-        if file.parts.scheme.startswith("http"):
-            raise InputError(f"Cannot write to {file}. Use a path, or a bucket's address.", "path")
-        file_system(file)
+    file = writable(as_location(path))
     if file.suffix.lower() not in (known := [x for each in EXTENSIONS.values() for x in each]):
         raise InputError(
             f"Cannot write '{file.name}'. End the name with {', '.join(known)}.", "path"
@@ -128,7 +141,7 @@ def _destination(
             importlib.import_module("zarr")
     if found := re.search(r"\{(?!time\})\w*\}", file.name):
         raise InputError(f"Of {{...}}, a file's name can hold only {TIME}, not {found[0]}.", "path")
-    return Destination(file, dtype, nodata, scale, overviews)
+    return Destination(file, dtype, nodata, scale, overviews, ramp, checked_limits(limits))
 
 
 # Declared as an operation is, so that catalogs and Python check its arguments in the same way.

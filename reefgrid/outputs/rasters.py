@@ -14,11 +14,14 @@ from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import DAYS_SINCE_1970
 from reefgrid.grid.window import Window
 from reefgrid.io.cache import is_remembering
-from reefgrid.io.cog.directories import Band, gdal_tags
+from reefgrid.io.cog.directories import Band, gdal_tags, palette_tags
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid.io.cog.spool import Spool
 from reefgrid.io.cog.writer import write_cog
 from reefgrid.io.cubes import ChunkEncoding, write_cube
+from reefgrid.io.publishing import publish_sidecars
+from reefgrid.io.styles.ramps import rgb, style_of
+from reefgrid.io.styles.sidecars import attribute_tables, qgis_style
 from reefgrid.locations import Location
 from reefgrid.outputs.destination import Destination, band_descriptions
 from reefgrid.outputs.records import Written, note_written, up_to_date
@@ -42,6 +45,7 @@ class _Output(NamedTuple):
     layer: Layer
     files: dict[Location, tuple[Array, str | None]]
     spool: Spool
+    target: Destination
 
 
 def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]:
@@ -51,7 +55,7 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]
         outputs = []
         for layer, target in rasters:
             encoding, files = target.encoding(layer), target.files(layer)
-            made_from = _digests(layer, encoding, files)
+            made_from = _digests(layer, encoding, files, target)
             written |= {path: up_to_date(path, made_from[path]) for path in files}
             if not (stale := [path for path in files if written[path] is None]):
                 continue
@@ -61,19 +65,23 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]
                 files = {path: np.array([step]) for step, path in enumerate(stale)}
             spool = Spool(encoding, layer.steps.size, target.path)
             stack.enter_context(contextlib.closing(spool))
-            outputs.append(_Output(layer, {x: (files[x], made_from[x]) for x in stale}, spool))
+            outputs.append(
+                _Output(layer, {x: (files[x], made_from[x]) for x in stale}, spool, target)
+            )
         if outputs:
             written |= {each.path: each for each in _compute(outputs)}
     return [each for each in written.values() if each]
 
 
 def _digests(
-    layer: Layer, encoding: Encoding, files: dict[Location, Array]
+    layer: Layer, encoding: Encoding, files: dict[Location, Array], target: Destination
 ) -> dict[Location, str | None]:
     if not is_remembering() or (digests := step_digests(layer)) is None:
         return dict.fromkeys(files)
     labels = band_descriptions(layer)
-    common = digest(replace(encoding, name=""), layer.meaning, layer.history)
+    common = digest(
+        replace(encoding, name=""), layer.meaning, layer.history, target.ramp, target.limits
+    )
     return {
         path: digest(common, [(labels[i], digests[i]) for i in steps])
         for path, steps in files.items()
@@ -104,7 +112,7 @@ def _compute(outputs: list[_Output]) -> list[Written]:
         for facts in results:
             written.append(note_written(*facts))
             advance(1)
-    for layer, _, spool in outputs:
+    for layer, _, spool, _ in outputs:
         if not spool.statistics(layer.steps)["VALID_PERCENT"]:
             logger.warning("Every cell of %s is nodata.", spool.encoding.name)
     return written
@@ -160,7 +168,7 @@ def _software() -> str:
 
 
 def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[Any, ...]:
-    (layer, _, spool), (steps, made_from) = output, output.files[path]
+    (layer, _, spool, target), (steps, made_from) = output, output.files[path]
     about = {"software": _software(), "history": "\n".join(layer.history)}
     if isinstance(spool.encoding, ChunkEncoding):
         times, meaning = layer.times and layer.times.take(steps), layer.meaning
@@ -178,7 +186,19 @@ def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[
     }
     about |= {"period": layer.times.period} if layer.times else {}
     tags = gdal_tags(layer.grid, spool.encoding, layer.meaning.units, about, bands)
-    return path, made_from, write_cog(spool, path, steps, tags), _summary(output, steps)
+    qml, tables = None, {}
+    if target.ramp != "none":
+        statistics = {key: x * spool.encoding.scale for key, x in spool.statistics(steps).items()}
+        qml = qgis_style(style := style_of(layer.meaning, statistics, target.ramp, target.limits))
+        if spool.encoding.codes and steps.size == 1:
+            tables = attribute_tables(style, spool.counts[steps[0]].tolist())
+            if spool.encoding.dtype == "uint8":
+                tags |= palette_tags(
+                    {int(x.value): rgb(x.colour) for x in style.stops if 0 <= x.value < 256}
+                )
+    version = write_cog(spool, path, steps, tags)
+    publish_sidecars(path, qml, tables)
+    return path, made_from, version, _summary(output, steps)
 
 
 def _summary(output: _Output, steps: Array) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 from reefgrid.io.cache import cache_folder, recall, remember
 from reefgrid.io.publishing import published, version_of
 from reefgrid.locations import Location
-from reefgrid.tiling.fingerprints import digest
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,3 @@ def note_written(path: Location, made_from: str | None, version: Any, summary: s
     if made_from and version:
         remember(_record(path), save)
     return Written(path, version[0] if version else 0, summary)
-
-
-def table_digest(table: Any) -> str:
-    import pandas as pd
-
-    plain = table.to_wkb() if hasattr(table, "to_wkb") else table
-    # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
-    columns = (x.map(repr) if x.dtype == object else x for _, x in plain.items())
-    hashes = (pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)
-    return digest(
-        [(name, str(dtype)) for name, dtype in table.dtypes.items()],
-        str(getattr(table, "crs", None)),
-        *hashes,
-    )

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,13 @@ from reefgrid.io.publishing import (
 )
 from reefgrid.locations import Location
 from reefgrid.models.model import Model
-from reefgrid.outputs.destination import Destination, destination
+from reefgrid.outputs.destination import PICTURE, Destination, destination
 from reefgrid.outputs.rasters import write_rasters
-from reefgrid.outputs.records import Written, note_written, table_digest, up_to_date
+from reefgrid.outputs.records import Written, note_written, up_to_date
 from reefgrid.spatial.clipping import Region, cut_to, read_region
-from reefgrid.tiling.fingerprints import digest
+from reefgrid.tiling.fingerprints import digest, table_digest
 from reefgrid.tiling.layer import Layer
-from reefgrid.tiling.operation import as_layer, is_raster, is_table
+from reefgrid.tiling.operation import as_layer, is_figure, is_raster, is_table
 
 
 def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[Written]:
@@ -35,7 +36,8 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
     ----------
     outputs
         Paths or bucket addresses mapped to rasters (.tif, .nc, .zarr), tables (.csv, .gpkg and
-        others) and models (.rgm). A time series is one file, or a file for each step if the path
+        others), models (.rgm), and figures or anything that `plot` can draw (.png).
+        A time series is one file, or a file for each step if the path
         holds `{time}`. For options, map the path to a pair such as
         `(raster, {"dtype": "int16", "scale": 0.01})`.
     region
@@ -56,7 +58,18 @@ def write(outputs: Mapping[Any, Any], *, region: Region | None = None) -> list[W
 
 def prepare(result: Any, target: Destination, region: Any) -> tuple[Any, Destination]:
     """Check that a result can be written to its destination, and cut a raster to the region."""
-    if is_raster(result):
+    if target.path.suffix.lower() == PICTURE and not isinstance(result, float | str):
+        from reefgrid.figures.plotting import as_picture
+
+        if is_raster(result) and region is not None:
+            result = cut_to(as_layer(result, target.path.stem), region)
+        result = as_picture(
+            result, target.path.stem, None if target.ramp == "none" else target.ramp, target.limits
+        )
+        replace(target, ramp=None, limits=None).check_kind("figure")
+    elif is_figure(result):
+        target.check_kind("figure")
+    elif is_raster(result):
         target.check_kind("raster")
         result = as_layer(result, target.path.stem)
         result = result if region is None else cut_to(result, region)
@@ -144,11 +157,14 @@ def write_prepared(prepared: Sequence[tuple[Any, Destination]]) -> list[Written]
 
 
 def _write_whole(result: Any, path: Location) -> Written:
+    made_from: str | None
     if isinstance(result, Model):
         from reefgrid.models.storage import save_model as save
 
         made_from = digest(result.fingerprint, result.summary, result.predictors, result.results)
         summary = f"{result.method} of {result.response}"
+    elif is_figure(result):
+        save, made_from, summary = type(result).save, result.fingerprint, "a figure"
     else:
         from reefgrid.outputs.tables import write_table
 

@@ -54,3 +54,17 @@ def _step_digests(layer: Layer) -> list[str] | None:
         sources = ["".join(each[i] for i in steps) for each, steps in used]
         digests.append(sources[0] if recipe is UNCHANGED else digest(common, recipe, sources))
     return digests
+
+
+def table_digest(table: Any) -> str:
+    import pandas as pd
+
+    plain = table.to_wkb() if hasattr(table, "to_wkb") else table
+    # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
+    columns = (x.map(repr) if x.dtype == object else x for _, x in plain.items())
+    hashes = (pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)
+    return digest(
+        [(name, str(dtype)) for name, dtype in table.dtypes.items()],
+        str(getattr(table, "crs", None)),
+        *hashes,
+    )

@@ -60,6 +60,10 @@ def is_table(value: object) -> bool:
     return is_instance(value, "pandas", "DataFrame")
 
 
+def is_figure(value: object) -> bool:
+    return is_instance(value, "reefgrid.figures.picture", "Picture")
+
+
 def as_layer(raster: Any, argument: str) -> Layer:
     """The normal form: (time?, y, x), north-up, regular, unpacked, and NaN for nodata."""
     if isinstance(raster, Layer):

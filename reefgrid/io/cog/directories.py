@@ -6,7 +6,7 @@ GDAL writes the georeferencing and metadata, into a one-cell file from which the
 import functools
 import io
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from reefgrid_kernels.jit import Array
 # Pixel scale, tie point, the three GeoKey tags, and GDAL's metadata.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112)
 _NODATA_TAG, _OFFSETS_TAG, _SIZES_TAG = 42113, 324, 325
+_PHOTOMETRIC_TAG, _PALETTE_TAG = 262, 320
 _FIELD_TYPES = {"|S1": 2, "<u2": 3, "<u4": 4, "<f8": 12, "<u8": 16}
 _DTYPES = {number: dtype for dtype, number in _FIELD_TYPES.items()}
 _CLASSIC_LIMIT = 2**32
@@ -81,6 +82,14 @@ def gdal_tags(
         }
 
 
+def palette_tags(colours: Mapping[int, tuple[int, ...]]) -> Tags:
+    """For one band of bytes."""
+    table = np.zeros((3, 256), "<u2")
+    for code, colour in colours.items():
+        table[:, code] = np.multiply(colour, 257)
+    return {_PHOTOMETRIC_TAG: np.array([3], "<u2"), _PALETTE_TAG: table.ravel()}
+
+
 def head(encoding: Encoding, described: Tags, sizes: Sequence[Array]) -> bytes:
     """All that precedes the blocks. `sizes` holds each level's (band, block) byte counts.
 
@@ -104,7 +113,9 @@ def _head(
         offsets = start + np.cumsum(spans) - spans + BLOCK_MARGIN
         start += int(spans.sum())
         tags = _structure_tags(encoding, level, n_bands=len(sizes[level]))
-        tags |= {} if level else described
+        tags |= {
+            x: y for x, y in described.items() if not level or x in (_PHOTOMETRIC_TAG, _PALETTE_TAG)
+        }
         tags[_NODATA_TAG] = np.frombuffer(f"{encoding.nodata:.17g}\0".encode(), "S1")
         tags[_OFFSETS_TAG] = offsets.astype("<u8" if big else "<u4")
         tags[_SIZES_TAG] = sizes[level].ravel().astype("<u4")

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import deflate
 import numpy as np
@@ -54,6 +54,8 @@ class Encoding:
     overviews: str
     # Whether an integer dtype was asked for, so that fractions may be rounded.
     rounds: bool
+    # The classes to count. Their counts follow the five numbers of each block's summary.
+    codes: tuple[int, ...] = ()
 
     @property
     def is_float(self) -> bool:
@@ -123,9 +125,14 @@ class Encoding:
     def _compress(
         self, values: Array, box: Window, level: int, is_empty: bool
     ) -> tuple[bytes | None, tuple[float, ...] | None]:
-        summary = None
+        summary: tuple[Any, ...] | None = None
         if level == 0:
             summary = _NO_VALUES if is_empty else kernels.summarise(values, _plain(box))
+            low, high = summary[1:3]
+            summary += tuple(
+                np.count_nonzero(values[box.slices] == x) if low <= x <= high else 0
+                for x in self.codes
+            )
         if is_empty or (not summary[0] if summary else np.isnan(values[box.slices]).all()):
             return None, summary
         return isal_zlib.compress(self.filtered(values, box), 1), summary

@@ -36,6 +36,7 @@ class Spool:
         self.offsets = [np.zeros((n_steps, count), np.int64) for count in counts]
         self.sizes = [np.full((n_steps, count), _UNFINISHED, np.int64) for count in counts]
         self._summaries = np.zeros((n_steps, counts[0], 5))
+        self.counts = np.zeros((n_steps, len(encoding.codes)), np.int64)
         self._fragments: dict[tuple[int, int, int], list[tuple[Window, int]]] = {}
 
     @staticmethod
@@ -58,7 +59,8 @@ class Spool:
                     self._end += self._file.write(part.values.data)
                     continue
                 if part.summary is not None:
-                    self._summaries[step, number] = part.summary
+                    self._summaries[step, number] = part.summary[:5]
+                    self.counts[step] += np.array(part.summary[5:], np.int64)
                 self.offsets[level][step, number] = self._end
                 self.sizes[level][step, number] = len(part.data) if part.data else EMPTY
                 self._end += self._file.write(part.data or b"")

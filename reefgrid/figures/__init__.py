@@ -1,0 +1,1 @@
+"""Maps and charts, for the report, for PNG files and for Python."""

@@ -1,0 +1,145 @@
+"""A few steps of a raster at about the size of a figure."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+
+from reefgrid.grid.grid import Grid
+from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.window import Window
+from reefgrid.io.publishing import file_system
+from reefgrid.locations import Location
+from reefgrid.spatial.interpolation import Interpolator
+from reefgrid.spatial.regridding import resampled
+from reefgrid.tiling.layer import Layer, require_times
+from reefgrid.tiling.mapped import take_steps
+from reefgrid.tiling.scheduler import iter_blocks
+from reefgrid_kernels.jit import Array
+
+MOST_STEPS = 6
+_SIDE = 800
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """(step, row, column) values on a grid of their own."""
+
+    values: Array
+    grid: Grid
+    meaning: Meaning
+    labels: Sequence[str]
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        known = self.values[np.isfinite(self.values)].astype(float)
+        if not known.size:
+            return {}
+        return {
+            "MINIMUM": known.min(),
+            "MAXIMUM": known.max(),
+            "MEAN": known.mean(),
+            "STDDEV": known.std(),
+        }
+
+    @property
+    def occupied(self) -> Window:
+        """The cells around all the values, with a margin."""
+        rows, columns = (np.flatnonzero(np.isfinite(self.values).any(axis=(0, x))) for x in (2, 1))
+        if not rows.size:
+            return self.grid.window
+        box = Window(int(rows[0]), int(rows[-1]) + 1, int(columns[0]), int(columns[-1]) + 1)
+        return box.grow(*[max(box.shape) // 30 + 1] * 2) & self.grid.window
+
+    def cropped(self) -> "Thumbnail":
+        box = self.occupied
+        return replace(self, values=self.values[:, *box.slices], grid=self.grid.crop(box))
+
+
+def _coarsened(grid: Grid) -> Grid:
+    factor = math.ceil(max(grid.window.shape) / _SIDE)
+    height, width = math.ceil(grid.height / factor), math.ceil(grid.width / factor)
+    return replace(
+        grid,
+        dx=grid.dx * grid.width / width,
+        dy=grid.dy * grid.height / height,
+        height=height,
+        width=width,
+    )
+
+
+def of_layer(layer: Layer) -> Thumbnail:
+    """Its last few steps, streamed."""
+    if layer.steps.size > MOST_STEPS:
+        steps = (
+            layer.steps[-MOST_STEPS:]
+            if require_times(layer, "data").period != "day"
+            else layer.steps[-1:]
+        )
+        layer = take_steps(layer, steps, require_times(layer, "data").take(steps))
+    grid = _coarsened(layer.grid.require_regular(layer, "data"))
+    method = (
+        "mode"
+        if layer.meaning.is_categorical
+        else "nearest"
+        if layer.meaning.kind == "angle"
+        else "mean"
+    )
+    small = (
+        layer
+        if grid.window == layer.grid.window
+        else resampled(layer, grid, Interpolator(layer.grid, 0, 0), method)
+    )
+    values = np.empty((layer.steps.size, *grid.window.shape), np.float32)
+    for window, steps, block in iter_blocks(small):
+        values[steps, *window.slices] = block
+    return Thumbnail(
+        values,
+        grid,
+        layer.meaning,
+        layer.times.labels if layer.times else [layer.meaning.date or ""],
+    ).cropped()
+
+
+@contextlib.contextmanager
+def opened(path: Location) -> Iterator[Any]:
+    if isinstance(path, Path):
+        with rasterio.open(path) as file:
+            yield file
+    else:
+        system, key = file_system(path)
+        with rasterio.open(key, opener=system) as file:
+            yield file
+
+
+def of_files(
+    layer: Layer, bands: Sequence[tuple[Location, int]], labels: Sequence[str]
+) -> Thumbnail:
+    """From COGs' overviews: first to find where the values are, and then again for just there."""
+
+    def read(window: Window) -> Thumbnail:
+        grid, frames = _coarsened(layer.grid.crop(window)), []
+        for path, band in bands:
+            with opened(path) as file:
+                frame = file.read(
+                    band, window=(window[:2], window[2:]), out_shape=grid.window.shape, masked=True
+                )
+                frames.append(
+                    frame.astype(np.float32).filled(np.nan) * np.float32(file.scales[band - 1])
+                )
+        return Thumbnail(np.array(frames), grid, layer.meaning, labels)
+
+    whole = read(layer.grid.window)
+    box, (down, across) = (
+        whole.occupied,
+        np.divide(layer.grid.window.shape, whole.grid.window.shape),
+    )
+    if max(down, across) == 1 or max(box.shape) > 0.7 * _SIDE:
+        return whole.cropped()
+    edges = np.multiply(box, [down, down, across, across]).round().astype(int).tolist()
+    return read(Window(*edges) & layer.grid.window)

@@ -1,0 +1,1 @@
+"""How a raster should look, for GIS programs and for figures alike."""
