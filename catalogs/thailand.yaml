@@ -2,8 +2,8 @@
 #
 # These are NOT the study's results. Its surveys are not public, so this uses Philippine bleaching
 # surveys (BCO-DMO dataset 773466) with their own wind speeds, and Bio-ORACLE's mean pH, temperature
-# and current speed for 2010 to 2020. A decade's means cannot say when a reef bleached, so expect
-# little skill.
+# and current speed for 2010 to 2020. These are of the seabed in 5 km cells, which is often far deeper
+# and colder than the reef, and a decade's means cannot say when a reef bleached. So expect no skill.
 #
 # The true inputs: reef condition surveys from Thailand's Department of Marine and Coastal Resources,
 # with pH, SST and wind speed on each survey's date. The study is "Coral Reef Bleaching under Climate

@@ -58,6 +58,10 @@ class Url:
 Location: TypeAlias = Path | Url
 
 
+def sibling(path: Location, name: str) -> Location:
+    return path.parent / name if isinstance(path, Path) else path.beside(name)
+
+
 def as_location(
     path: "str | os.PathLike[str] | Url", folder: Path | None = None, is_output: bool = False
 ) -> Location:

@@ -182,8 +182,8 @@ def test_a_failure_leaves_the_earlier_file_and_no_litter():
 
     with tiles_of(256), pytest.raises(ZeroDivisionError):
         rg.write({"z.tif": rg.map_tiles(fail_later, surface), "new.tif": surface})
-    assert all(names == ["z.tif"] for names in seen)
-    assert [path.name for path in Path().iterdir()] == ["z.tif"]
+    assert all(names == ["z.qml", "z.tif"] for names in seen)
+    assert sorted(path.name for path in Path().iterdir()) == ["z.qml", "z.tif"]
     assert Path("z.tif").read_bytes() == before
 
 
@@ -191,7 +191,7 @@ def test_stale_sidecars_go_with_the_file_they_described():
     for name in ("z.tif", "z.tif.aux.xml", "z.tif.ovr"):
         Path(name).write_text("old")
     rg.write({"z.tif": raster(seabed((4, 4)))})
-    assert [path.name for path in Path().iterdir()] == ["z.tif"]
+    assert sorted(path.name for path in Path().iterdir()) == ["z.qml", "z.tif"]
 
 
 def test_bad_destinations_are_refused():
@@ -201,7 +201,7 @@ def test_bad_destinations_are_refused():
         ({"z.tif": slope}, "is one of the inputs"),
         ({"z.tif": rg.open_raster("z.tif") * 2}, "is one of the inputs"),
         ({"s.tif": slope, "./S.tif": slope}, "also written"),
-        ({"s.png": slope}, "End the name with .tif"),
+        ({"s.jpg": slope}, "End the name with .png, .tif"),
         ({"s_{time}.tif": slope}, "has no dates"),
         ({"s.tif": (slope, {"dtpe": "int16"})}, "Did you mean 'dtype'"),
     ]:

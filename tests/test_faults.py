@@ -32,6 +32,7 @@ module, owner, name = sys.argv.pop(1).rsplit(".", 2)
 owner = getattr(importlib.import_module(module), owner)
 original = getattr(owner, name)
 def stall(*args):
+    setattr(owner, name, original)
     pathlib.Path("stalled").touch()
     while pathlib.Path("stalled").exists():
         time.sleep(0.01)
@@ -65,7 +66,7 @@ def stalled_in(method):
 
 
 def assert_finished():
-    assert os.listdir("out") == ["slope.tif"]  # noqa: PTH208
+    assert sorted(os.listdir("out")) == ["slope.qml", "slope.tif"]  # noqa: PTH208
     assert_allclose(read_cog("out/slope.tif"), read_cog("expected.tif"), rtol=0)
 
 
@@ -80,10 +81,10 @@ def test_a_stopped_run_loses_nothing_and_the_next_finishes(earlier, how, moment)
     assert "Traceback" not in errors
     if how == signal.SIGKILL:
         assert Path("out/slope.tif").read_bytes() == earlier
-        assert len(list(Path("out").iterdir())) == (1 if moment == COMPUTING else 2)
+        assert len(list(Path("out").iterdir())) == (2 if moment == COMPUTING else 3)
     else:  # A file that is already being laid out may be finished.
         assert process.returncode == 130
-        assert [path.name for path in Path("out").iterdir()] == ["slope.tif"]
+        assert sorted(path.name for path in Path("out").iterdir()) == ["slope.qml", "slope.tif"]
         read_cog("out/slope.tif")
     rg.run("c.yaml")
     assert_finished()
@@ -109,6 +110,7 @@ def test_a_full_disk_names_the_file_and_spares_the_earlier_one(earlier, name):
         Path("t.yaml").write_text("sources: {z: z.tif}\noutputs: {z: out/z.nc}")
     # A table runs out of room only as its file is closed.
     room = 200_000 if name == "slope.tif" else rg.run("t.yaml")[0].size - 100
+    Path("out/slope.qml").unlink()
     Path("out/slope.tif").replace(f"out/{name}")
     result = subprocess.run(
         [sys.executable, "-m", "reefgrid", "run", "c.yaml" if name == "slope.tif" else "t.yaml"],
@@ -144,6 +146,7 @@ def test_a_damaged_day_is_named_and_the_next_run_finishes(damage, capsys):
         "steps: {m: {op: aggregate, raster: s, how: max}}"
     )
     rg.run("c.yaml")
+    Path("out/m.qml").unlink()
     day, earlier = Path("sst/2020-01-05.nc"), Path("out/m.tif").read_bytes()
     whole = day.read_bytes()
     day.write_bytes(damage(whole))

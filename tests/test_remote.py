@@ -260,7 +260,9 @@ def test_outputs_go_to_s3_and_are_left_there_while_they_hold(server, monkeypatch
     Path("c.yaml").write_text(catalog)
     assert [each.is_new for each in rg.run("c.yaml")] == [True] * 3
     assert sorted(x.name for x in Path("site/reefs").iterdir()) == [
+        "2020-01-01.qml",
         "2020-01-01.tif",
+        "2020-01-02.qml",
         "2020-01-02.tif",
         "t.csv",
     ]
@@ -278,7 +280,7 @@ def test_outputs_go_wherever_fsspec_can_write():
     rg.write({"z.tif": surface})
     rg.write({"memory://maps/z.tif": surface})
     uploaded = fsspec.filesystem("memory").cat("/maps/*")
-    assert list(uploaded) == ["/maps/z.tif"]
+    assert list(uploaded) == ["/maps/z.qml", "/maps/z.tif"]
     Path("fetched.tif").write_bytes(uploaded["/maps/z.tif"])
     assert contents("fetched.tif") == contents("z.tif")
     with pytest.raises(rg.InputError, match="Cannot write to nowhere://"):

@@ -303,3 +303,10 @@ def test_the_slow_studies_catalogs_have_no_faults(data, study):
         )
         == 0
     )
+
+
+def test_a_folder_of_styled_maps_opens_as_a_series():
+    alerts = rg.alert_level(series(np.full(92, 31.0)), 30)
+    rg.write({"days/alert_{time}.tif": alerts})
+    for pattern in ("days", "days/alert_*"):
+        assert_allclose(rg.open_raster(pattern), alerts)

@@ -50,7 +50,7 @@ def _frame(figure: Any, count: int, box: Sequence[float], crs: Any) -> list[Any]
     axes = panels(
         figure, count, 6 if tall > 2 else 3 if tall > 0.5 else 2, size, sharex=True, sharey=True
     )
-    figure.set_figwidth(max(figure.get_figwidth() + 0.5, 4.4))
+    figure.set_figwidth(max(figure.get_figwidth() + 0.5, 3))
     figure.set_layout_engine("compressed")
 
     def degrees(value: float, letters: str) -> str:

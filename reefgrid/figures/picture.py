@@ -80,7 +80,7 @@ def panels(
     """Axes of about `size` inches each."""
     down = math.ceil(count / across)
     across = math.ceil(count / down)
-    figure.set_size_inches(max(size[0] * across + 0.6, 4), size[1] * down + 0.5)
+    figure.set_size_inches(max(size[0] * across + 0.6, 2.5), size[1] * down + 0.5)
     every = figure.subplots(down, across, squeeze=False, **shared).ravel()
     for spare in every[count:]:
         spare.remove()

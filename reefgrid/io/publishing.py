@@ -9,13 +9,13 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from reefgrid.errors import InputError, OutputError, ReefgridError
-from reefgrid.locations import Location, Url
+from reefgrid.locations import Location, Url, sibling
 
 # What GIS programs keep beside a file, and would go on applying to its replacement.
 _SIDECARS = {
@@ -92,8 +92,8 @@ class Draft:
 
 
 @contextlib.contextmanager
-def drafting(path: Location) -> Iterator[Draft]:
-    """Yield a draft in a hidden folder, and publish it as `path` if all goes well."""
+def drafting(path: Location, sidecars: Mapping[Location, bytes] | None = None) -> Iterator[Draft]:
+    """Yield a draft in a hidden folder. If all goes well, publish it and then its sidecars."""
     folder = working_folder(path) / f"{_PARTIAL}{secrets.token_hex(6)}"
     with writing(path), contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -103,25 +103,36 @@ def drafting(path: Location) -> Iterator[Draft]:
             (folder / "locking").rename(folder / "lock")
         draft = Draft(folder / f"draft{path.suffix}")
         yield draft
-        stale = _SIDECARS.get(path.suffix.lower(), ())
-        if isinstance(path, Url):
-            _upload(draft.path, path, stale)
-            draft.version = version_of(path)
-            return
-        draft.version = version_of(draft.path)
-        for ending in stale:
-            path.with_name(path.name + ending).unlink(missing_ok=True)
-        if not (draft.path.is_dir() and os.path.lexists(path)):
-            draft.path.replace(path)
-            return
-        # No call swaps two folders. The earlier one is set aside, and goes with the draft's.
-        try:
-            path.rename(folder / "earlier")
-            draft.path.rename(path)
-        except BaseException:
-            if not os.path.lexists(path):
-                (folder / "earlier").rename(path)
-            raise
+        beside = {
+            target: folder / f"sidecar{number}" for number, target in enumerate(sidecars or ())
+        }
+        for target, content in (sidecars or {}).items():
+            beside[target].write_bytes(content)
+        draft.version = _publish(draft.path, path)
+        for target, finished in beside.items():
+            _publish(finished, target)
+
+
+def _publish(draft: Path, path: Location) -> list[Any] | None:
+    stale = _SIDECARS.get(path.suffix.lower(), ())
+    if isinstance(path, Url):
+        _upload(draft, path, stale)
+        return version_of(path)
+    version = version_of(draft)
+    for ending in stale:
+        path.with_name(path.name + ending).unlink(missing_ok=True)
+    if not (draft.is_dir() and os.path.lexists(path)):
+        draft.replace(path)
+        return version
+    # No call swaps two folders. The earlier one is set aside, and goes with the draft's.
+    try:
+        path.rename(draft.with_name("earlier"))
+        draft.rename(path)
+    except BaseException:
+        if not os.path.lexists(path):
+            draft.with_name("earlier").rename(path)
+        raise
+    return version
 
 
 @contextlib.contextmanager
@@ -130,24 +141,15 @@ def published(path: Location) -> Iterator[Path]:
         yield draft.path
 
 
-def style_path(path: Location) -> Location:
-    name = f"{path.stem}.qml"
-    return path.with_name(name) if isinstance(path, Path) else path.beside(name)
+def sidecars_of(path: Location, style: bytes, others: Mapping[str, bytes]) -> dict[Location, bytes]:
+    """Where a QGIS style goes, unless the user has one, and where the others go by their endings."""
+    files = {sibling(path, path.name + ending): content for ending, content in others.items()}
+    if OWN_STYLE in (_read_if_any(qml := sibling(path, f"{path.stem}.qml")) or OWN_STYLE):
+        files[qml] = style
+    return files
 
 
-def publish_sidecars(path: Location, style: bytes | None, others: dict[str, bytes]) -> None:
-    """Beside a file that has just been published. `others` are by their endings."""
-    files = {
-        type(path)(getattr(path, "secret", str(path)) + x): content for x, content in others.items()
-    }
-    if style is not None and OWN_STYLE in (read_if_any(style_path(path)) or OWN_STYLE):
-        files[style_path(path)] = style
-    for target, content in files.items():
-        with published(target) as draft:
-            draft.write_bytes(content)
-
-
-def read_if_any(path: Location) -> bytes | None:
+def _read_if_any(path: Location) -> bytes | None:
     with writing(path), contextlib.suppress(FileNotFoundError):
         if isinstance(path, Path):
             return path.read_bytes()

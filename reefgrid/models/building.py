@@ -292,7 +292,7 @@ def announced(model: Model, training: Training) -> Model:
         else {x: x for x in ("accuracy", "kappa")}
     )
     scores = [
-        f"{label} {metrics[key][0]:.2f}"
+        f"{label} {metrics[key][0]:z.2f}"
         for key, label in (shown | {"r2": "R²"}).items()
         if metrics.get(key, [None])[0] is not None
     ]

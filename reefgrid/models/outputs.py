@@ -45,7 +45,7 @@ def quantity(model: Model, question: Question) -> Quantity:
         return _similarity(model, output)
     if has_classes and question.of is None and output in ("prediction", "class"):
         labels = tuple(zip(model.codes.tolist(), model.classes, strict=True))
-        level = "level of " * model.settings.get("ordered", False)
+        level = "level of " * (model.settings.get("ordered", False) and model.response != "level")
         named = "Cluster" if model.outcome == "cluster" else f"Predicted {level}{model.response}"
         function = functools.partial(_likeliest, model.fitted, model.codes)
         return Quantity(function, Meaning("prediction", None, named, "classes", labels=labels))
@@ -58,7 +58,12 @@ def quantity(model: Model, question: Question) -> Quantity:
             raise InputError(
                 f"This {model.method} has no threshold of its own. Give `threshold`.", "threshold"
             )
-        meaning = Meaning("presence", None, f"{named} of {threshold:.3g} or more", "mask")
+        meaning = Meaning(
+            "presence",
+            None,
+            f"Whether the {named[0].lower()}{named[1:]} reaches {threshold:.3g}",
+            "mask",
+        )
         return Quantity(functools.partial(_reaches, model.fitted, row, threshold), meaning)
     fits: Sequence[Fitted] = [model.fitted]
     if output.startswith("fold_"):

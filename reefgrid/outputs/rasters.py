@@ -19,7 +19,7 @@ from reefgrid.io.cog.encoding import Encoding
 from reefgrid.io.cog.spool import Spool
 from reefgrid.io.cog.writer import write_cog
 from reefgrid.io.cubes import ChunkEncoding, write_cube
-from reefgrid.io.publishing import publish_sidecars
+from reefgrid.io.publishing import sidecars_of
 from reefgrid.io.styles.ramps import rgb, style_of
 from reefgrid.io.styles.sidecars import attribute_tables, qgis_style
 from reefgrid.locations import Location
@@ -186,19 +186,18 @@ def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[
     }
     about |= {"period": layer.times.period} if layer.times else {}
     tags = gdal_tags(layer.grid, spool.encoding, layer.meaning.units, about, bands)
-    qml, tables = None, {}
+    sidecars, tables = {}, {}
     if target.ramp != "none":
         statistics = {key: x * spool.encoding.scale for key, x in spool.statistics(steps).items()}
-        qml = qgis_style(style := style_of(layer.meaning, statistics, target.ramp, target.limits))
+        style = style_of(layer.meaning, statistics, target.ramp, target.limits)
         if spool.encoding.codes and steps.size == 1:
             tables = attribute_tables(style, spool.counts[steps[0]].tolist())
             if spool.encoding.dtype == "uint8":
                 tags |= palette_tags(
                     {int(x.value): rgb(x.colour) for x in style.stops if 0 <= x.value < 256}
                 )
-    version = write_cog(spool, path, steps, tags)
-    publish_sidecars(path, qml, tables)
-    return path, made_from, version, _summary(output, steps)
+        sidecars = sidecars_of(path, qgis_style(style), tables)
+    return path, made_from, write_cog(spool, path, steps, tags, sidecars), _summary(output, steps)
 
 
 def _summary(output: _Output, steps: Array) -> str:

@@ -23,7 +23,7 @@ from reefgrid.figures.picture import Picture, units_text
 from reefgrid.figures.plotting import own_chart
 from reefgrid.grid.units import format_bytes
 from reefgrid.io.publishing import published
-from reefgrid.locations import Location
+from reefgrid.locations import Location, sibling
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import band_descriptions
 from reefgrid.report.heat import heat_series
@@ -60,7 +60,9 @@ _MODEL_TABLES = (
     "screening",
     "predictive_checks",
 )
-_ABOUT_ROWS = re.compile(r"\b\d+ (of \d+ )?(rows|points|surveys)\b")
+_ABOUT_ROWS = re.compile(r"\b(\d+) of (?!\1 )\d+ (rows|points)|^\d+ rows")
+# The models have a section of their own.
+_ABOUT_FITS = re.compile(r"A \w+ of '|  |k-means |Sampling ")
 
 
 class Image(NamedTuple):
@@ -177,7 +179,7 @@ def _model(name: str, model: Model, is_open: bool) -> dict[str, Any]:
         else {"accuracy": "accuracy", "kappa": "kappa", "r2": "R²", "looic": "LOOIC"}
     )
     headline = ", ".join(
-        f"{label} {metrics[key]:.2f}" for key, label in scores.items() if key in metrics
+        f"{label} {metrics[key]:z.2f}" for key, label in scores.items() if key in metrics
     )
     return {
         "name": name,
@@ -234,7 +236,7 @@ def write_report(record: Record, path: Location) -> None:
     import jinja2
 
     folder, started = (
-        path.parent if isinstance(path, Path) else path.beside(""),
+        sibling(path, ""),
         time.perf_counter(),
     )
     results = {name: step.result for name, step in record.steps.items()}
@@ -313,7 +315,7 @@ def write_report(record: Record, path: Location) -> None:
     messages = [
         x._replace(text=_private(x.text))
         for x in dict.fromkeys(record.messages)
-        if not re.match("A \\w+ of '|  ", x.text)
+        if not _ABOUT_FITS.match(x.text)
     ]
     title, paragraphs = heading(record.catalog)
     content = {

@@ -15,7 +15,7 @@ from rasterio.warp import transform_bounds
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.grid.periods import DAY
 from reefgrid.io.publishing import published
-from reefgrid.locations import Location
+from reefgrid.locations import Location, sibling
 from reefgrid.report.record import Product, Record
 from reefgrid.tiling.layer import Layer
 
@@ -31,11 +31,6 @@ _MEDIA = {
 }  # fmt: skip
 
 
-def items_folder(path: Location) -> Location:
-    name = f"{path.stem}_items"
-    return path.with_name(name) if isinstance(path, Path) else path.beside(name)
-
-
 def link_to(target: Location, folder: Location) -> str:
     """Relative where it can be, so that the outputs can be moved together."""
     if isinstance(target, Path) and isinstance(folder, Path):
@@ -48,7 +43,11 @@ def link_to(target: Location, folder: Location) -> str:
 
 
 def write_stac(record: Record, path: Location, title: str, description: str) -> None:
-    folder, links, now = items_folder(path), [], datetime.datetime.now(datetime.UTC)
+    folder, links, now = (
+        sibling(path, f"{path.stem}_items"),
+        [],
+        datetime.datetime.now(datetime.UTC),
+    )
     home = {"href": f"../{quote(path.name)}", "type": "application/json"}
     taken: set[str] = set()
     for product in record.products:

@@ -13,7 +13,13 @@ from reefgrid_kernels.jit import Array
 _STRETCH_BYTES = 2**23
 
 
-def write_cog(spool: Spool, path: Location, steps: Array, described: directories.Tags) -> object:
+def write_cog(
+    spool: Spool,
+    path: Location,
+    steps: Array,
+    described: directories.Tags,
+    sidecars: dict[Location, bytes],
+) -> object:
     """Returns the new file's version."""
     empty = spool.encoding.empty_block
     stored = [np.where(x[steps] == EMPTY, len(empty), x[steps]) for x in spool.sizes]
@@ -32,7 +38,7 @@ def write_cog(spool: Spool, path: Location, steps: Array, described: directories
     # together need little more disk and cache than one.
     is_only_file = steps.size == len(spool.sizes[0])
     stretches = offsets // _STRETCH_BYTES
-    with drafting(path) as draft, draft.path.open("wb") as file:
+    with drafting(path, sidecars) as draft, draft.path.open("wb") as file:
         file.write(head)
         for stretch in np.unique(stretches)[::-1]:
             blocks_here = np.column_stack([offsets, sizes, places])[stretches == stretch]

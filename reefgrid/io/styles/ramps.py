@@ -144,7 +144,7 @@ def _usual_ramp(meaning: Meaning, low: float, high: float) -> str:
 
 def _rounded(low: float, high: float) -> tuple[float, float]:
     high = high if high > low else low + (abs(low) or 1) / 10
-    unit = 10 ** math.floor(math.log10((high - low) / 2))
+    unit = 10 ** math.floor(math.log10((high - low) / 4))
     return math.floor(low / unit + 1e-6) * unit, math.ceil(high / unit - 1e-6) * unit
 
 
