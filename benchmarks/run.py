@@ -75,13 +75,15 @@ rg.write({f"{f.__name__}.tif": f(seabed) for f in (rg.slope, rg.aspect, rg.tri)}
 """
 
 
-def run_together(commands, folder, clears=True):
+def run_together(commands, folder, clears=True, stderr=None):
     """Seconds until all have ended, and the sum of their peak memory in MB."""
     for stale in folder.glob("*.tif") if clears else ():
         stale.unlink()
     os.sync()
     started = time.perf_counter()
-    processes = [subprocess.Popen(x, cwd=folder, stdout=subprocess.DEVNULL) for x in commands]
+    processes = [
+        subprocess.Popen(x, cwd=folder, stdout=subprocess.DEVNULL, stderr=stderr) for x in commands
+    ]
     endings = [os.wait4(process.pid, 0) for process in processes]
     seconds = time.perf_counter() - started
     if any(status for _, status, _ in endings):

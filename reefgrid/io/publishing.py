@@ -142,7 +142,7 @@ def published(path: Location) -> Iterator[Path]:
 
 
 def sidecars_of(path: Location, style: bytes, others: Mapping[str, bytes]) -> dict[Location, bytes]:
-    """Where a QGIS style goes, unless the user has one, and where the others go by their endings."""
+    """Where a QGIS style goes, unless the user has one, and the others by their endings."""
     files = {sibling(path, path.name + ending): content for ending, content in others.items()}
     if OWN_STYLE in (_read_if_any(qml := sibling(path, f"{path.stem}.qml")) or OWN_STYLE):
         files[qml] = style
