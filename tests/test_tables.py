@@ -1,5 +1,6 @@
 import datetime
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import xlsxwriter
 from numpy.testing import assert_array_equal
 
 import reefgrid as rg
+from reefgrid.io.tables import bulk
 from synthetic import points, series
 
 CLEAN = """site,region,Date,Longitude,Latitude,cover
@@ -118,8 +120,8 @@ def test_a_csv_gains_coordinates_and_never_a_formula():
     rg.write({"t.csv": points([1.5, 2], [3, 4], **{"=name": ["=1+1", "@x"], "z": [-1.5, 2]})})
     assert Path("t.csv").read_text().splitlines() == [
         "'=name,z,longitude,latitude",
-        "'=1+1,-1.5,1.5,3.0",
-        "'@x,2.0,2.0,4.0",
+        "'=1+1,-1.5,1.5,3",
+        "'@x,2,2,4",
     ]
 
 
@@ -330,3 +332,40 @@ def test_a_merged_cell_holds_for_all_its_rows():
         ["A", 28.125, "1,2"],
         ["A", 29.25, "2,3"],
     ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda lines: lines,
+        lambda lines: ["Survey of 2020", "", *lines, "", "Total,1,2,3,4"],
+        lambda lines: [*lines, ",,,,", ",,,,"],
+        lambda lines: [*lines[:2000], ",,,,", *lines[2000:]],
+        lambda lines: [*lines[:2000], "", *lines[2000:]],
+        lambda lines: [line.replace("reef 2000,", '"reef, ""2000""\nwest",') for line in lines],
+        lambda lines: [re.sub(r"(reef \d+)", r'"\1' + ',\xa0e\u0301 "', x) for x in lines],
+        lambda lines: [line.replace(",", ";").replace(".", ",") for line in lines],
+        lambda lines: [lines[0] + ",", *lines[1:]],
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_long_file_is_read_as_a_short_one_would_be(change, ending, monkeypatch):
+    rows = (
+        f"reef {n},{n / 99:.3f},-14.5,2020-01-{n % 28 + 1:02},{n if n % 7 else 'NA'}"
+        for n in range(3500)
+    )
+    lines = change(["name,lon,lat,date,cover", *rows])
+    Path("t.csv").write_bytes(ending.join(lines).encode())
+    fast = rg.open_table("t.csv")
+    monkeypatch.setattr(bulk, "END_LINES", 10**6)
+    pd.testing.assert_frame_equal(fast, rg.open_table("t.csv"))
+    assert len(fast) == 3500 and fast.cover[2001] == 2001
+
+
+@pytest.mark.parametrize("fault", ["1,2,3", "1,never", '1,"2020-01-01"x'])
+def test_a_fault_deep_in_a_long_file_is_named_by_its_line(fault):
+    lines = ["cover,date", *["1,2020-01-01"] * 4000]
+    lines[1999] = fault
+    Path("t.csv").write_text("\n".join(lines))
+    with pytest.raises(rg.InputError, match="ine 2000"):
+        rg.open_table("t.csv")

@@ -2,8 +2,8 @@
 
     python benchmarks/everything [CASE...] [--scales 1 10] [--repeats N] [--keep FOLDER]
 
-Each is a whole process, from start-up to its finished file. It prints a Markdown table, with the best of
-the repeats. A first run, which is not counted, warms the compile cache.
+Each is a whole process, from start-up to its finished file. It prints a Markdown table, with the
+best of the repeats. A first run, which is not counted, warms the compile cache.
 """
 
 import argparse
@@ -18,7 +18,10 @@ sys.path.append(str(HERE.parent))
 from cases import CASES, SOURCES  # noqa: E402
 from run import PYTHON, run_together  # noqa: E402
 
-COG = "-q -of COG -co COMPRESS=DEFLATE -co LEVEL=1 -co PREDICTOR=YES -co NUM_THREADS=ALL_CPUS -co RESAMPLING=AVERAGE"
+COG = (
+    "-q -of COG -co COMPRESS=DEFLATE -co LEVEL=1 -co PREDICTOR=YES -co NUM_THREADS=ALL_CPUS "
+    "-co RESAMPLING=AVERAGE"
+)
 
 
 def sources_of(case):
@@ -113,7 +116,8 @@ def main(options, root):
             folder.mkdir(parents=True, exist_ok=True)
             subprocess.run([PYTHON, HERE / "layouts.py", folder, str(scale)], check=True)
     print(
-        "| Operation | Peer | Small | Large | Peer, large | Catalog | Python | MB | Peer's MB | Growth | Differ |",
+        "| Operation | Peer | Small | Large | Peer, large | Catalog | Python | MB | Peer's "
+        "MB | Growth | Differ |",
         "|---" * 11 + "|",
         sep="\n",
     )

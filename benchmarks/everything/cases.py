@@ -116,7 +116,8 @@ CASES = {
     ),
     "regrid, to UTM": raster(
         "regrid",
-        "gdalwarp -multi -wo NUM_THREADS=ALL_CPUS -s_srs EPSG:4326 -t_srs EPSG:32755 -r bilinear -tr 50 50 -tap ../lonlat.nc",
+        "gdalwarp -multi -wo NUM_THREADS=ALL_CPUS -s_srs EPSG:4326 -t_srs EPSG:32755 -r "
+        "bilinear -tr 50 50 -tap ../lonlat.nc",
         None,
         raster="lonlat",
         crs="EPSG:32755",
@@ -277,7 +278,8 @@ CASES = {
         0,
     ),
     "iter_tiles": Case(
-        "pd.DataFrame({'total': [sum(x.data.sum(dtype=float) for x in rg.iter_tiles(chlorophyll))]})",
+        "pd.DataFrame({'total': [sum(x.data.sum(dtype=float) "
+        "for x in rg.iter_tiles(chlorophyll))]})",
         "numpy_total",
         1e-6,
         "out.csv",

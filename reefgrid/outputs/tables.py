@@ -6,22 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import shapely
+from pyarrow import compute, csv
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.io.tables.room import require_room_for_workbook
 from reefgrid.locations import Location
+from reefgrid.tiling.scheduler import run_tasks
+from reefgrid.tiling.tasks import Task
 
-_PACKAGES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
+_ROWS_AT_ONCE = 2**16
 _WORKSHEET_ROWS = 2**20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def check_table(table: pd.DataFrame, path: Location) -> None:
     suffix = path.suffix.lower()
-    if suffix in _PACKAGES:
-        with needs_extra("tables", f"Writing {suffix}"):
-            importlib.import_module(_PACKAGES[suffix])
+    if suffix == ".xlsx":
+        with needs_extra("tables", "Writing .xlsx"):
+            importlib.import_module("xlsxwriter")
     if suffix == ".geojson" and getattr(table, "crs", None) is None:
         raise InputError(
             "GeoJSON needs shapes and a CRS, which this table lacks. Write a .csv.", "path"
@@ -43,9 +48,7 @@ def write_table(table: pd.DataFrame, path: Path, layer: str) -> None:
     """Write straight to `path`, which the caller publishes."""
     match path.suffix.lower():
         case ".csv":
-            _with_coordinates(table).pipe(_without_formulas).to_csv(
-                path, index=False, encoding="utf-8"
-            )
+            _write_csv(_with_coordinates(table), path)
         case ".txt":
             plain = _with_coordinates(table)
             text = str(plain.iloc[0, 0]) if plain.shape == (1, 1) else plain.to_string(index=False)
@@ -90,19 +93,16 @@ def _vector(table: pd.DataFrame, layer: str, driver: str) -> memoryview:
     return content.getbuffer()
 
 
-def _as_text(value: Any) -> Any:
-    """An apostrophe stops a spreadsheet from running text as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
 def _with_coordinates(table: Any) -> pd.DataFrame:
     plain = pd.DataFrame(table, copy=True)
     if shapes := getattr(table, "active_geometry_name", None):
         geometry = table.geometry
         plain = plain.drop(columns=shapes)
-        if set(geometry.geom_type.dropna()) - {"Point"}:
+        if (shapely.get_type_id(geometry.to_numpy()) > 0).any():
             plain[shapes] = geometry.to_wkt()
-        elif not any(plain[name].equals(geometry.x) for name in plain.select_dtypes("float")):
+        elif not any(
+            plain[name].equals(x) for x in [geometry.x] for name in plain.select_dtypes("float")
+        ):
             names = (
                 ("longitude", "latitude") if geometry.crs and geometry.crs.is_geographic else "xy"
             )
@@ -111,7 +111,49 @@ def _with_coordinates(table: Any) -> pd.DataFrame:
     return plain
 
 
-def _without_formulas(plain: pd.DataFrame) -> pd.DataFrame:
-    for name in plain.select_dtypes(["object", "string", "category"]):
-        plain[name] = plain[name].map(_as_text)
-    return plain.rename(columns=_as_text)
+def _csv_text(column: pd.Series) -> Any:
+    """An apostrophe stops a spreadsheet from running text as a formula."""
+    text = column.astype(str).where(column.notna())
+    is_formula = text.str.startswith(_FORMULA_STARTS, na=False)
+    if is_formula.any() and column.dtype.kind == "O":
+        is_formula &= column.astype(object).map(type).map(lambda kind: issubclass(kind, str))
+        text = text.mask(is_formula, "'" + text)
+    return pa.array(text, pa.string(), from_pandas=True)
+
+
+def _csv_column(column: pd.Series) -> Any:
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True)
+    if column.dtype.kind == "M" and column.dt.tz is None and column.equals(column.dt.normalize()):
+        return pa.array(column).cast(pa.date32())
+    return _csv_text(column)
+
+
+def _write_csv(plain: pd.DataFrame, path: Path) -> None:
+    names = _csv_text(pd.Series(plain.columns, dtype=object))
+    table = pa.Table.from_arrays([_csv_column(x) for _, x in plain.items()], names.to_pylist())
+    texts = [names, *(column for column in table.columns if column.type == pa.string())]
+    needs_quotes = any(
+        compute.any(compute.match_substring_regex(x, '[",\r\n]')).as_py() for x in texts
+    )
+    quoting = "needed" if needs_quotes else "none"
+    if table.num_columns == 1 and table.column(0).null_count:  # Or its gaps would be blank lines.
+        table, quoting = table.cast(pa.schema([(names[0].as_py(), pa.string())])), "needed"
+        table = table.set_column(0, table.field(0), table.column(0).fill_null(""))
+
+    def lines(start: int) -> Any:
+        content, options = (
+            pa.BufferOutputStream(),
+            {"quoting_style": quoting, "quoting_header": quoting},
+        )
+        csv.write_csv(
+            table.slice(start, _ROWS_AT_ONCE),
+            content,
+            csv.WriteOptions(include_header=not start, **options),
+        )
+        return content.getvalue()
+
+    with path.open("wb") as file:
+        file.writelines(
+            run_tasks(Task(lines, start) for start in range(0, max(len(table), 1), _ROWS_AT_ONCE))
+        )

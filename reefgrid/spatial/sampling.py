@@ -6,6 +6,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import shapely
 
 from reefgrid.errors import InputError
 from reefgrid.grid.periods import CYCLES, DAY
@@ -163,6 +164,8 @@ def _read(columns: list[Column], noun: str) -> dict[str, Array]:
 
 def as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
     points = place_tables.with_shapes(points, argument)
+    if (shapely.get_type_id(points.geometry.to_numpy()) <= 0).all():
+        return points
     if (is_single := points.geom_type.eq("MultiPoint") & points.count_geometries().eq(1)).any():
         points = points.set_geometry(points.geometry.mask(is_single, points.representative_point()))
     if others := set(points.geom_type.dropna()) - {"Point"}:

@@ -188,9 +188,11 @@ def buffered(shapes: Any, metres: float) -> Any:
 def middles(shapes: Any) -> tuple[Array, Array, str]:
     """The x and y of each row's centroid, or NaN, and their CRS."""
     rows, wkt = shapes.to_numpy(), shapes.crs.to_wkt()
-    if shapes.crs.is_geographic and (shapely.get_type_id(rows) > 0).any():
-        rows, wkt = _in_degrees(shapes), LONGITUDE_LATITUDE
-    x, y, *_ = shapely.bounds(shapely.centroid(rows)).T
+    if (shapely.get_type_id(rows) > 0).any():
+        if shapes.crs.is_geographic:
+            rows, wkt = _in_degrees(shapes), LONGITUDE_LATITUDE
+        rows = shapely.centroid(rows)
+    x, y, *_ = shapely.bounds(rows).T
     return x, y, wkt
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 
 from reefgrid.errors import InputError, abridge, suggest
 from reefgrid.grid.units import same_units
@@ -192,7 +193,10 @@ def summarise(table: Table, *, by: Sequence[str] = (), columns: Mapping[str, str
             values = pd.Series(numeric_column(values.to_frame(inner), inner, "columns"))
         grouped = values.reset_index(drop=True).groupby(groups)
         result[name] = grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
-    if isinstance(table, gpd.GeoDataFrame) and set(table.geom_type.dropna()) == {"Point"}:
+    if (
+        isinstance(table, gpd.GeoDataFrame)
+        and shapely.get_type_id(table.geometry.to_numpy()).max(initial=-1) == 0
+    ):
         result = gpd.GeoDataFrame(result, geometry=_centres(table, groups))
     return _made_from(result.reset_index(drop=True), [table])
 

@@ -59,7 +59,20 @@ def _step_digests(layer: Layer) -> list[str] | None:
 def table_digest(table: Any) -> str:
     import pandas as pd
 
-    plain = table.to_wkb() if hasattr(table, "to_wkb") else table
+    plain = table
+    if shapes := getattr(table, "active_geometry_name", None):
+        import shapely
+
+        every = table.geometry.to_numpy()
+        is_points = (shapely.get_type_id(every) <= 0).all() and not shapely.has_z(every).any()
+        places = shapely.bounds(every)[:, :2].T if is_points else [shapely.to_wkb(every)]
+        plain = pd.concat(
+            [
+                pd.DataFrame(table).drop(columns=shapes),
+                *(pd.Series(x, table.index) for x in places),
+            ],
+            axis=1,
+        )
     # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
     columns = (x.map(repr) if x.dtype == object else x for _, x in plain.items())
     hashes = (pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)

@@ -98,11 +98,8 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def unreadable(text: pd.Series, wrong: pd.Series, subject: str) -> str:
     """The start of a message about the first wrong value. Opening a file indexes rows by line."""
-    place = (
-        f"on line {wrong.idxmax()}"
-        if text.index.name == "line"
-        else f"in row {wrong.to_numpy().argmax() + 1}"
-    )
+    number = wrong.idxmax() if text.index.name in ("line", "row") else wrong.to_numpy().argmax() + 1
+    place = f"on line {number}" if text.index.name == "line" else f"in row {number}"
     return f"{subject} has '{text[wrong].iloc[0]}' {place} of column '{text.name}'"
 
 
@@ -128,7 +125,8 @@ def evaluate(table: pd.DataFrame, text: str, argument: str) -> Any:
     for name in expression.names:
         column, texts = table[name], expression.texts_compared_with(name)
         if pd.api.types.is_datetime64_any_dtype(column):
-            column = column.dt.strftime("%Y-%m-%d")
+            codes, days = pd.factorize(column, use_na_sentinel=False)
+            column = pd.Series(days.strftime("%Y-%m-%d").to_numpy(object)[codes], dtype=object)
             for other in (x for x in texts if not re.fullmatch(r"\d{4}-\d\d-\d\d", x)):
                 message = f"Compare the dates in '{name}' with one such as '2016-03-26'"
                 raise InputError(f"{message}, not '{other}'; or use year({name}).", argument)

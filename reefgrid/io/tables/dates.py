@@ -54,12 +54,19 @@ def with_dates(
         column = column.str.replace(r"^-.*|--.*|-$", "", regex=True)  # As far as it is known.
     if pd.api.types.is_datetime64_any_dtype(column):
         return table.assign(**{name: column.dt.tz_localize(None)}), name
-    labels = _labels(as_text(column), date_format, subject)
+    codes, _ = pd.factorize(column, use_na_sentinel=False)
+    rows = np.flatnonzero(~pd.Series(codes).duplicated())
+    firsts = (
+        column.iloc[rows]
+        if column.index.name == "line"
+        else column.iloc[rows].set_axis(pd.Index(rows + 1, name="row"))
+    )
+    labels = _labels(as_text(firsts), date_format, subject)
     lengths = set(labels.dropna().str.len())
     if lengths <= {10}:
-        column = pd.to_datetime(labels, format="%Y-%m-%d").astype("M8[us]")
-    elif not (lengths == {4} and pd.api.types.is_numeric_dtype(column)):
-        column = labels
+        labels = pd.to_datetime(labels, format="%Y-%m-%d").astype("M8[us]")
+    if not (lengths == {4} and pd.api.types.is_numeric_dtype(column)):
+        column = labels.take(codes).set_axis(column.index)
     return table.assign(**{name: column}), name
 
 

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from reefgrid.errors import InputError
+from reefgrid.io.tables.bulk import Bulk
 from reefgrid.io.tables.numbers import MISSING, parse_numbers
 
 logger = logging.getLogger(__name__)
@@ -77,7 +80,7 @@ def _heads_numbers(rows: Rows, line: int) -> bool:
     )
 
 
-def tidy(rows: Rows, subject: str, header_row: int | None) -> Sheet:
+def tidy(rows: Rows, subject: str, header_row: int | None, bulk: Bulk | None = None) -> Sheet:
     if not any(map(_filled, rows.values())):
         raise InputError(f"{subject} is empty. It needs a row of column names.", "path")
     first = header_row or _find_header(rows, subject)
@@ -90,6 +93,10 @@ def tidy(rows: Rows, subject: str, header_row: int | None) -> Sheet:
         line, row = body.popitem()
         message = "%s: left out line %d, '%s', as a total or a note."
         logger.warning(message, subject, line, " ".join(row).strip()[:40])
+    if bulk and (len(bulk.columns) != len(header) or first >= bulk.first_line):
+        middle = zip(*(column.to_pylist() for column in bulk.columns), strict=True)
+        whole = rows | dict(enumerate(map(list, middle), bulk.first_line))
+        return tidy(dict(sorted(whole.items())), subject, header_row)
     width = max(index + 1 for index, name in enumerate(header) if name.strip())
     for line, row in body.items():
         if len(row) != len(header) and (len(row) < width or _filled(row[len(header) :])):
@@ -98,22 +105,37 @@ def tidy(rows: Rows, subject: str, header_row: int | None) -> Sheet:
                 f"has {len(header)}. Mend the line, or give the true `header_row`.",
                 "path",
             )
-    cells = pd.DataFrame(list(body.values()), list(body), dtype=object).reindex(
-        columns=range(len(header))
+    lines, at = (
+        np.array(list(body), int),
+        sum(line < bulk.first_line for line in body) if bulk else 0,
     )
+    if bulk:
+        lines = np.insert(lines, at, bulk.first_line + np.arange(len(bulk.columns[0])))
     columns: dict[str, Any] = {}
-    for index, name in enumerate(_clean(pd.Series(header, dtype=str))):
-        column = _clean(cells[index].fillna("").astype(str))
+    for index, name in enumerate(_clean(pa.array(header, pa.large_string()))):
+        cells = pa.array(
+            [row[index] if index < len(row) else "" for row in body.values()], pa.large_string()
+        )
+        column = _clean(
+            pa.chunked_array(
+                [cells[:at], *(bulk.columns[index].chunks if bulk else ()), cells[at:]]
+            )
+        )
         if name in columns:
             raise InputError(f"{subject} has more than one column '{name}'. Rename one.", "path")
         if name or (column != "").any():
             columns[name or f"column_{index + 1}"] = column
-    return _without_units_row(pd.DataFrame(columns), subject)
+    table = pd.DataFrame(columns).set_axis(lines)
+    is_filled = np.any([(table[name] != "").to_numpy() for name in table], axis=0)
+    return _without_units_row(table if is_filled.all() else table[is_filled], subject)
 
 
-def _clean(text: pd.Series) -> pd.Series:
+def _clean(cells: Any) -> pd.Series:
     """Text that looks the same is the same, so that tests and joins on it work."""
-    return text.str.normalize("NFC").str.replace("\xa0", " ").str.strip()
+    text = cells.to_pandas().astype(str)
+    if not compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
+        text = text.str.normalize("NFC").str.replace("\xa0", " ")
+    return text.str.strip()
 
 
 def _is_footer(body: Rows, width: int) -> bool:

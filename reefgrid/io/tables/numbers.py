@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from reefgrid.errors import InputError
+from reefgrid.tiling.scheduler import run_tasks
+from reefgrid.tiling.tasks import Task
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nd", "n.d.", "null", "none", "-"})
 
@@ -28,11 +31,12 @@ _NUMBER = {
 
 def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     """float64, with NaN for whatever is not a finite number with this decimal mark."""
-    values = text.to_numpy(object, na_value="")
-    if mark == "." and not re.search(r"[^-+.0-9eE]", "".join(values)):
-        with contextlib.suppress(ValueError):
-            numbers = np.where(values == "", "nan", values).astype(float)
+    if mark == ".":
+        with contextlib.suppress(pa.ArrowException):
+            cells = pa.array(text.mask(text == ""), pa.large_string(), from_pandas=True)
+            numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
             return pd.Series(np.where(np.isinf(numbers), np.nan, numbers), text.index)
+    values = text.to_numpy(object, na_value="")
     plain = str.maketrans({**dict.fromkeys(_GROUPING[mark]), mark: "."})
     signed = (value.replace("\u2212", "-") for value in values)
     numbers = np.array(
@@ -55,14 +59,17 @@ class _Column:
         found = _UNIT.search(values.iloc[0]) if values.size else None
         self.units = found[1] if found and values.str.endswith(found[1]).all() else None
         values = values.str.removesuffix(self.units).str.rstrip() if self.units else values
-        lines = "\n".join(values)
-        self._is_whole = values.size == distinct.size and not re.search(r"[^-+0-9\n]", lines)
+
+        def holds(pattern: str) -> bool:
+            return any(x.str.contains(pattern).any() for x in (values[:20], values))
+
+        self._is_whole = values.size == distinct.size and not holds("[^-+0-9]")
         # A leading zero, or more digits than a float holds, makes an identifier; so does 1.10.
-        is_text |= bool(re.search(r"(?m)^(0\d+|\d{16,})$", lines))
+        is_text |= holds(r"^(?:0\d+|\d{16,})$")
         if _names_things(str(text.name)):
-            has_name = "NA" in distinct[~self._marked].tolist() and values.size and "-" not in lines
-            is_text |= bool(has_name or re.search(r"[^-0-9\n]", lines))
-        self.has_marks = bool(re.search("[.,]", lines))
+            has_name = (distinct[~self._marked] == "NA").any() and values.size and not holds("-")
+            is_text |= bool(has_name or holds("[^-0-9]"))
+        self.has_marks = holds("[.,]")
         self.readings: dict[str, pd.Series] = {}
         for mark in "" if is_text else ".," if self.has_marks else ".":
             # Text fails on its first few values, which saves reading the rest.
@@ -72,7 +79,7 @@ class _Column:
 
     @property
     def example(self) -> str:
-        return str(self._distinct[self._distinct.str.contains("[.,]")].iloc[0])
+        return next(each for each in self._distinct if "." in each or "," in each)
 
     def typed(self, mark: str | None) -> pd.Series:
         if mark is None:
@@ -103,7 +110,8 @@ def with_types(
 
     In a file that `favours_points`, such as a comma-separated one, 1.234 is never a thousand.
     """
-    columns = {name: _Column(cells[name], markers, name in text) for name in cells}
+    read = run_tasks(Task(_Column, cells[name], markers, name in text) for name in cells)
+    columns = dict(zip(cells, read, strict=True))
     marked = [column for column in columns.values() if column.has_marks]
     evident = {mark for column in marked if len(column.readings) == 1 for mark in column.readings}
     if favours_points and any("." in x.readings and "." in x.example for x in marked):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import geopandas as gpd
 import pandas as pd
 
-from reefgrid.errors import InputError, needs_extra
+from reefgrid.errors import InputError
 from reefgrid.grid.grid import parse_crs
 from reefgrid.io import formats
 from reefgrid.io.files import local_copy, reading
@@ -111,8 +111,7 @@ def rows_where(table: pd.DataFrame, where: str, name: str) -> pd.DataFrame:
 
 def _read_typed(path: Path, suffix: str, layer: str | None, subject: str) -> pd.DataFrame:
     if suffix in formats.PARQUET:
-        with needs_extra("tables", "Reading Parquet"):
-            from pyarrow import parquet
+        from pyarrow import parquet
 
         about = parquet.read_metadata(path)
         require_room(subject, about.num_rows, about.num_columns)

@@ -2,12 +2,14 @@
 
 import csv
 import datetime
+import io
 import itertools
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from reefgrid.errors import InputError, needs_extra, suggest
+from reefgrid.io.tables import bulk
 from reefgrid.io.tables.layout import ROWS_INSPECTED, Sheet, tidy
 from reefgrid.io.tables.room import require_room
 
@@ -16,15 +18,16 @@ def read_csv(path: Path, subject: str, header_row: int | None) -> Sheet:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             start = list(itertools.islice(file, ROWS_INSPECTED))
-            separator = max(",;\t|", key=lambda each: _regularity(start, each))
-            size, sample = path.stat().st_size, "".join(start)
-            count = size * len(start) // max(len(sample), 1)
-            require_room(subject, count, sample.count(separator) // max(len(start), 1) + 1, size)
-            lines = itertools.chain(start, file)
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-            rows = {0: [""]}
-            for row in reader:
-                rows[reader.line_num] = row
+        separator = max(",;\t|", key=lambda each: _regularity(start, each))
+        size, sample = path.stat().st_size, "".join(start)
+        count = size * len(start) // max(len(sample), 1)
+        require_room(subject, count, sample.count(separator) // max(len(start), 1) + 1, size)
+        ends, middle = bulk.cut(path.read_bytes(), separator)
+        lines = io.StringIO(ends.decode("utf-8-sig"), newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        rows, skipped = {0: [""]}, len(middle.columns[0]) if middle else 0
+        for row in reader:
+            rows[reader.line_num + skipped * (reader.line_num > bulk.END_LINES)] = row
     except UnicodeDecodeError:
         raise InputError(f"{subject} is not UTF-8 text. Save it as CSV UTF-8.", "path") from None
     except csv.Error as error:
@@ -33,7 +36,7 @@ def read_csv(path: Path, subject: str, header_row: int | None) -> Sheet:
             f'({error}). Remove it, or put the text in quotes and write the quote as "".',
             "path",
         ) from None
-    return tidy(rows, subject, header_row)._replace(favours_points=separator == ",")
+    return tidy(rows, subject, header_row, middle)._replace(favours_points=separator == ",")
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
