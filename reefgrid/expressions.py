@@ -71,8 +71,9 @@ def _test(operator: ast.AST, *operands: Any) -> Any:
 def _date_part(dates: Any, place: slice) -> Any:
     if not _is_text(dates):  # Dates that are only years.
         return np.where((dates >= 1000) & (dates < 10_000) & (place.start == 0), dates, np.nan)
-    parts = (str(date)[place] for date in np.ravel(dates))
-    return np.array([float(part) if part.isdigit() else np.nan for part in parts])
+    parts = {date: str(date)[place] for date in set(np.ravel(dates))}
+    numbers = {date: float(part) if part.isdigit() else np.nan for date, part in parts.items()}
+    return np.fromiter(map(numbers.get, np.ravel(dates)), float)
 
 
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {

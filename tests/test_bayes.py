@@ -234,6 +234,13 @@ def test_the_spatial_effect_is_mapped_from_each_cells_own_place(model):
     )
 
 
+def test_trends_move_every_term_of_their_predictors(table):
+    model = rg.fit(table[:300], **QUICK, formula="cover ~ year * coast + gp(year, by=coast)")
+    for trends in (model.trends, model.common_trends):
+        same = pd.DataFrame({"year": trends.value, "coast": trends.group})
+        assert_allclose(trends["mean"], rg.predict(model, same).prediction, rtol=1e-5)
+
+
 def test_a_process_is_less_sure_between_and_beyond_its_knots():
     process, count = Process.of("gp", 0, np.array([0.0, 1, 4]), 0), 4000
     effects, ones = np.tile([[1.0], [0], [-1]], count), np.ones((1, count))
@@ -311,12 +318,16 @@ def test_it_is_validated_by_blocks_and_says_when_it_has_not_converged(table, cap
         ({"formula": "cover ~ gp(zone)"}, "is a category"),
         ({"formula": "cover ~ t2(lon)"}, "the smooths are"),
         ({"priors": {"fixed": "gamma(1, 1)"}}, "must be one of normal"),
+        ({"priors": {"heat": "half_normal(0, 1)"}}, "must be one of normal"),
+        ({"formula": "cover ~ gp(wild)"}, "a tenth of its range"),
+        ({"formula": "cover ~ t2(lon_180, lat)"}, "jumps at 180"),
         ({"priors": {"Heat": "normal(0, 1)"}}, "Did you mean 'heat'"),
         ({"select": "aicc"}, "is for a beta_regression, which has no other"),
         ({"method": "glm", "formula": "cover ~ gp(year)"}, "needs `method: beta_regression`"),
     ],
 )
 def test_bad_fits_are_refused(table, options, message):
+    table = table.assign(wild=[500, *table.heat[1:]], lon_180=(table.lon + 214.5) % 360 - 180)
     with pytest.raises(rg.InputError, match=message):
         rg.fit(table, **QUICK | {"formula": "cover ~ heat"} | options)
 

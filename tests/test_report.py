@@ -310,3 +310,36 @@ def test_a_folder_of_styled_maps_opens_as_a_series():
     rg.write({"days/alert_{time}.tif": alerts})
     for pattern in ("days", "days/alert_*"):
         assert_allclose(rg.open_raster(pattern), alerts)
+
+
+def test_awkward_results_still_make_a_true_report():
+    heat = degrees(
+        np.where(np.arange(9) == 2, 4.5, 0)[:, None, None] * np.ones((4, 4)), units="degC week"
+    )
+    rg.write({"heat.nc": heat, "s.gpkg": points([179, -179.5], [-17, -16], v=[1, 2])})
+    Path("c.yaml").write_text("""
+vars: {token: first-secret, key: "${token}", host: "https://example.org/a.tif?key=${key}"}
+sources: {heat: heat.nc, s: s.gpkg}
+steps:
+  none: {op: subset, table: s, where: v > 5}
+  quiet: {op: plot, data: none, kind: box, columns: [v]}
+  blank: {op: calc, expression: heat * nodata, inputs: [heat]}
+  hot: {op: calc, expression: heat > 4, inputs: [heat]}
+  areas: {op: class_areas, raster: hot}
+outputs: {heat: heat_out.nc, blank: blank.tif, s: s.csv, areas: areas.csv}
+report: r.html
+stac: s.json
+""")
+    rg.run("c.yaml")
+    Path("s_items/s.csv.json").unlink()
+    Path("c.yaml").write_text(
+        Path("c.yaml").read_text().replace("blank.tif", "{path: blank.tif, ramp: none}")
+    )
+    for token in ("second-secret", "third-secret"):
+        rg.run("c.yaml", vars={"token": token})
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "-secret" not in page and "is nodata" in page and not Path("blank.qml").exists()
+    assert share_of("ffff00", base64.b64decode(re.search(r"base64,([^\"]*)", page)[1])) > 0.1
+    assert json.loads(Path("s_items/s.csv.json").read_text())["bbox"] == pytest.approx(
+        [179, -17, -179.5, -16]
+    )

@@ -172,7 +172,7 @@ def raster_map(
     if style.kind == "steps":
         bar.set_ticks(norm.boundaries[::4], labels=[str(each) for each in range(0, 21, 4)])
         bar.minorticks_off()
-    elif meaning.kind == "angle":
+    elif meaning.kind == "angle" and not limits:
         bar.set_ticks([0, 90, 180, 270, 360], labels=list("NESWN"))
     if dots:
         axes[-1].legend(

@@ -19,7 +19,6 @@ from reefgrid.tiling.operation import (
     is_figure,
     is_instance,
     is_raster,
-    is_rehearsing,
     is_table,
     operation,
 )
@@ -41,8 +40,8 @@ def plot(
 ) -> Picture:
     """A figure, to write as a `.png` or to show in the report. Its `figure` is matplotlib's.
 
-    A raster gives a map, of up to its last six steps or its last day. A model's part, a variogram,
-    class areas, correlations and a comparison of models each have a chart of their own.
+    A raster gives a map, with a long series's latest and highest steps. A model's part, a
+    variogram, class areas, correlations and a comparison of models each have a chart of their own.
 
     Parameters
     ----------
@@ -122,6 +121,11 @@ def own_chart(table: Any) -> tuple[Any, str] | None:
     return (functools.partial(found[0][0], columns=(), by=()), found[0][1]) if found else None
 
 
+def _nothing(reason: str, figure: Any, table: Any) -> None:
+    figure.set_figheight(1)
+    figure.text(0.5, 0.4, reason, ha="center")
+
+
 def _chart(
     table: Any, kind: str | None, columns: Sequence[str], by: Sequence[str], title: str | None
 ) -> Picture:
@@ -151,19 +155,19 @@ def _chart(
         table = with_shapes(table, "data") if kind == "points" else table
         for name in columns * (kind != "points"):
             numeric_column(table, name, "columns")
-        if not is_rehearsing() and not (
-            table.geometry.notna().any() if kind == "points" else len(table)
-        ):
-            raise InputError("The table has nothing to draw. Check the steps that made it.", "data")
         own = functools.partial(table_charts.ASKED_FOR[kind], columns=columns, by=by), ""
-    draw, usual = own or (None, "")
+        # A quiet day's empty table must not stop the run.
+        drawn = [*columns, *by, *([table.active_geometry_name] if kind == "points" else [])]
+        if empty := [name for name in drawn if table[name].isna().all()]:
+            own = functools.partial(_nothing, f"Nothing to draw: '{empty[0]}' has no values"), ""
+    draw, usual = own or (functools.partial(_nothing, ""), "")
     made_from = (
         digest(table_digest(table), table.attrs, kind, columns, by, title)
         if is_remembering()
         else None
     )
     return Picture(
-        functools.partial(draw or print, table=table),
+        functools.partial(draw, table=table),
         title or usual,
         tuple(table.attrs.get("files", ())),
         made_from,

@@ -209,17 +209,28 @@ def variogram(figure: Any, table: Any, columns: Names, by: Names) -> None:
 
 
 def class_areas(figure: Any, table: Any, columns: Names, by: Names) -> None:
-    """Of the last date, if there are several."""
-    table = table.groupby("class").tail(1)[::-1].head(40)
+    """Through time, if it has dates."""
+    if "date" in table:
+        areas = table.pivot(index="date", columns="class", values="km2").fillna(0)
+        names = table.groupby("class").label.first()
+        colours = dict(
+            zip((str(x or y) for y, x in names.items()), distinct(len(names)), strict=False)
+        )
+        (ax,) = panels(figure, 1, 1, (6, 2.6))
+        ax.stackplot(areas.index, areas.T, colors=colours.values(), step="mid")
+        ax.set_ylabel("Area (km²)")
+        if areas.index.dtype.kind != "M":
+            ax.set_xticks(areas.index[:: len(areas) // 5 + 1])
+        return maps.legend(figure, colours)
+    table = table[::-1].head(40)
     (ax,) = panels(figure, 1, 1, (4.2, 0.26 * len(table) + 0.8))
     bars = ax.barh(range(len(table)), table.km2, color=INK)
     ax.set_yticks(
         range(len(table)),
         [short(x or y) for x, y in zip(table.label.fillna(""), table["class"], strict=True)],
     )
-    ax.bar_label(bars, [f"{x:.3g}%" for x in table.percent], padding=2, fontsize=8)
-    ax.set_xlabel("Area (km²)")
-    ax.margins(x=0.18)
+    ax.bar_label(bars, [f"{x:.3g}%" for x in table.percent.fillna(0)], padding=2, fontsize=8)
+    ax.set(xlabel="Area (km²)", xlim=(0, 1.18 * table.km2.max() or 1))
     ax.locator_params("x", nbins=4)
 
 

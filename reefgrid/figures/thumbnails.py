@@ -19,7 +19,7 @@ from reefgrid.spatial.interpolation import Interpolator
 from reefgrid.spatial.regridding import resampled
 from reefgrid.tiling.layer import Layer, require_times
 from reefgrid.tiling.mapped import take_steps
-from reefgrid.tiling.scheduler import iter_blocks
+from reefgrid.tiling.scheduler import iter_blocks, map_blocks
 from reefgrid_kernels.jit import Array
 
 MOST_STEPS = 6
@@ -73,14 +73,32 @@ def _coarsened(grid: Grid) -> Grid:
     )
 
 
+def telling_steps(layer: Layer, means: Array) -> tuple[Array, list[str]]:
+    """All of a few steps, or else the latest and the highest of the others; and their labels."""
+    if layer.times is None:
+        return layer.steps, [layer.meaning.date or ""]
+    steps, count = layer.steps, 1 if layer.times.period == "day" else MOST_STEPS - 1
+    if steps.size > MOST_STEPS:
+        highest = np.argsort(np.nan_to_num(means[:-1], nan=-np.inf), kind="stable")[-count:]
+        steps = np.append(np.sort(highest), steps[-1])
+    return steps, layer.times.take(steps).labels
+
+
+def _sums(window: Window, steps: Array, block: Array) -> tuple[Array, Array]:
+    return steps, np.array(
+        [np.nansum(block, axis=(1, 2), dtype=float), np.isfinite(block).sum(axis=(1, 2))]
+    )
+
+
 def of_layer(layer: Layer) -> Thumbnail:
-    """Its last few steps, streamed."""
-    if layer.steps.size > MOST_STEPS:
-        steps = (
-            layer.steps[-MOST_STEPS:]
-            if require_times(layer, "data").period != "day"
-            else layer.steps[-1:]
-        )
+    """Streamed. A long series takes a first pass, to find its highest steps."""
+    totals = np.zeros((2, layer.steps.size))
+    for steps, sums in (
+        map_blocks(_sums, [layer], "Surveying", 2) if layer.steps.size > MOST_STEPS else ()
+    ):
+        totals[:, steps] += sums
+    steps, labels = telling_steps(layer, totals[0] / np.where(totals[1], totals[1], np.nan))
+    if steps.size < layer.steps.size:
         layer = take_steps(layer, steps, require_times(layer, "data").take(steps))
     grid = _coarsened(layer.grid.require_regular(layer, "data"))
     method = (
@@ -102,7 +120,7 @@ def of_layer(layer: Layer) -> Thumbnail:
         values,
         grid,
         layer.meaning,
-        layer.times.labels if layer.times else [layer.meaning.date or ""],
+        labels,
     ).cropped()
 
 

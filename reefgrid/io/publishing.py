@@ -92,8 +92,13 @@ class Draft:
 
 
 @contextlib.contextmanager
-def drafting(path: Location, sidecars: Mapping[Location, bytes] | None = None) -> Iterator[Draft]:
-    """Yield a draft in a hidden folder. If all goes well, publish it and then its sidecars."""
+def drafting(
+    path: Location, sidecars: Mapping[Location, bytes | None] | None = None
+) -> Iterator[Draft]:
+    """Yield a draft in a hidden folder. If all goes well, publish it and then its sidecars.
+
+    A sidecar with no content is removed.
+    """
     folder = working_folder(path) / f"{_PARTIAL}{secrets.token_hex(6)}"
     with writing(path), contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -107,10 +112,21 @@ def drafting(path: Location, sidecars: Mapping[Location, bytes] | None = None) -
             target: folder / f"sidecar{number}" for number, target in enumerate(sidecars or ())
         }
         for target, content in (sidecars or {}).items():
-            beside[target].write_bytes(content)
+            beside[target].write_bytes(content or b"")
         draft.version = _publish(draft.path, path)
         for target, finished in beside.items():
-            _publish(finished, target)
+            if finished.stat().st_size:
+                _publish(finished, target)
+            else:
+                remove(target)
+
+
+def remove(path: Location) -> None:
+    with writing(path), contextlib.suppress(FileNotFoundError):
+        if isinstance(path, Path):
+            return path.unlink()
+        system, key = file_system(path)
+        system.rm_file(key)
 
 
 def _publish(draft: Path, path: Location) -> list[Any] | None:
@@ -141,15 +157,19 @@ def published(path: Location) -> Iterator[Path]:
         yield draft.path
 
 
-def sidecars_of(path: Location, style: bytes, others: Mapping[str, bytes]) -> dict[Location, bytes]:
+def sidecars_of(
+    path: Location, style: bytes | None, others: Mapping[str, bytes]
+) -> dict[Location, bytes | None]:
     """Where a QGIS style goes, unless the user has one, and the others by their endings."""
-    files = {sibling(path, path.name + ending): content for ending, content in others.items()}
-    if OWN_STYLE in (_read_if_any(qml := sibling(path, f"{path.stem}.qml")) or OWN_STYLE):
+    files: dict[Location, bytes | None] = {
+        sibling(path, path.name + ending): content for ending, content in others.items()
+    }
+    if OWN_STYLE in (read_if_any(qml := sibling(path, f"{path.stem}.qml")) or OWN_STYLE):
         files[qml] = style
     return files
 
 
-def _read_if_any(path: Location) -> bytes | None:
+def read_if_any(path: Location) -> bytes | None:
     with writing(path), contextlib.suppress(FileNotFoundError):
         if isinstance(path, Path):
             return path.read_bytes()

@@ -133,6 +133,10 @@ def _validated(
     else:
         described = method_named(problem.method).describe(final.estimator, design, choice.settings)
     found |= described | _transforms(choice.terms)
+    if problem.method == "beta_regression":
+        from reefgrid.models.methods.beta_regression import trends
+
+        found |= trends(final, training)
     dropped = [name for name in problem.training.values if name not in training.values]
     settings = dict(choice.settings) | ({"dropped": dropped} if dropped else {})
     found["metrics"] = found.get("metrics", {}) | {"seconds": time.perf_counter() - started}

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from reefgrid.errors import InputError, TooFewError
-from reefgrid.grid.grid import LONGITUDE_LATITUDE
+from reefgrid.grid.grid import LONGITUDE_LATITUDE, reproject
 from reefgrid.grid.units import parse_length
 from reefgrid.io.tables.columns import numeric_column, require_columns, usual_column
 from reefgrid.io.tables.places import with_points
 from reefgrid.models.training import Training, column_or_expression
+from reefgrid.spatial.shapes import middles
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -240,8 +241,9 @@ def _sites(table: Any, rows: Array) -> Array | None:
     table = located(table)
     if getattr(table, "crs", None) is None or table.geometry.iloc[rows].isna().all():
         return None
-    sites = table.geometry.iloc[rows].to_crs(LONGITUDE_LATITUDE).representative_point()
-    return np.array([sites.x, sites.y])
+    sites = table.geometry.iloc[rows]
+    x, y, wkt = middles(sites)
+    return np.array(reproject(x, y, wkt, LONGITUDE_LATITUDE))
 
 
 def _environments(training: Training, folds: int, seed: int) -> Array:

@@ -211,6 +211,9 @@ def _levels(column: pd.Series, argument: str) -> tuple[str, ...]:
 
 def _predictor(table: Any, name: str, is_category: bool) -> Predictor:
     column, sampled = table[require_columns(table, name, "predictors")[0]], _sampling(table, name)
+    if column.dtype.kind == "M" and not is_category:
+        message = f"'{name}' holds dates, and a model needs numbers."
+        raise InputError(f"{message} `derive` a column such as year({name}).", "predictors")
     is_category = is_category or "labels" in sampled or is_words(column)
     column = with_class_names(table, name) if is_category else column
     places = list(table.attrs.get("coordinates") or ()) if getattr(table, "crs", None) else []

@@ -38,6 +38,8 @@ from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
 
+_ALL_NODATA = "all nodata"
+
 
 class _Output(NamedTuple):
     """Each file's steps, and the digest of what it is made from if that is known."""
@@ -70,6 +72,11 @@ def write_rasters(rasters: Sequence[tuple[Layer, Destination]]) -> list[Written]
             )
         if outputs:
             written |= {each.path: each for each in _compute(outputs)}
+    for layer, target in rasters:
+        if all(
+            x and x.summary.endswith(_ALL_NODATA) for x in map(written.get, target.files(layer))
+        ):
+            logger.warning("Every cell of %s is nodata.", target.path)
     return [each for each in written.values() if each]
 
 
@@ -112,9 +119,6 @@ def _compute(outputs: list[_Output]) -> list[Written]:
         for facts in results:
             written.append(note_written(*facts))
             advance(1)
-    for layer, _, spool, _ in outputs:
-        if not spool.statistics(layer.steps)["VALID_PERCENT"]:
-            logger.warning("Every cell of %s is nodata.", spool.encoding.name)
     return written
 
 
@@ -186,7 +190,7 @@ def _publish(output: _Output, path: Location, descriptions: list[str]) -> tuple[
     }
     about |= {"period": layer.times.period} if layer.times else {}
     tags = gdal_tags(layer.grid, spool.encoding, layer.meaning.units, about, bands)
-    sidecars, tables = {}, {}
+    sidecars, tables = sidecars_of(path, None, {}) if target.ramp == "none" else {}, {}
     if target.ramp != "none":
         statistics = {key: x * spool.encoding.scale for key, x in spool.statistics(steps).items()}
         style = style_of(layer.meaning, statistics, target.ramp, target.limits)
@@ -206,7 +210,7 @@ def _summary(output: _Output, steps: Array) -> str:
     scale = output.spool.encoding.scale
     text = f"{layer.grid.height} x {layer.grid.width}" + f" x {steps.size} bands" * (steps.size > 1)
     if not statistics["VALID_PERCENT"]:
-        return f"{text}, all nodata"
+        return f"{text}, {_ALL_NODATA}"
     if layer.meaning.units == DAYS_SINCE_1970:
         first, last = (
             np.datetime64(round(statistics[x] * scale), "D") for x in ("MINIMUM", "MAXIMUM")

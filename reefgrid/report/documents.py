@@ -7,7 +7,7 @@ from reefgrid.locations import Location
 from reefgrid.outputs.records import Written, note_written, up_to_date
 from reefgrid.report.page import heading, write_report
 from reefgrid.report.record import Record
-from reefgrid.report.stac import write_stac
+from reefgrid.report.stac import items_of, write_stac
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.operation import is_figure
 
@@ -27,7 +27,8 @@ def write_documents(record: Record, paths: Mapping[str, Location]) -> list[Writt
         [],
     )
     for kind, path in paths.items():
-        if earlier := up_to_date(path, made_from):
+        is_whole = kind == "report" or all(map(version_of, items_of(path)))
+        if is_whole and (earlier := up_to_date(path, made_from)):
             written.append(earlier)
             continue
         if kind == "report":

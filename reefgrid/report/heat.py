@@ -63,7 +63,7 @@ def _site(layer: Layer, maps: Sequence[Thumbnail], surveys: Sequence[Any]) -> tu
     for each in (
         x for x in maps if x.meaning.units == DEGREE_WEEKS and "heating" in str(x.meaning.long_name)
     ):
-        if np.isfinite(each.values).any():
+        if (each.values > 0).any():
             _, row, column = np.unravel_index(np.nanargmax(each.values), each.values.shape)
             if holds(
                 *(place := each.grid.coordinates(row + 0.5, column + 0.5)), each.grid.wkt

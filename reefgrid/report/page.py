@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 
 from reefgrid.errors import abridge, without_credentials
 from reefgrid.figures import maps, thumbnails
@@ -25,7 +26,6 @@ from reefgrid.grid.units import format_bytes
 from reefgrid.io.publishing import published
 from reefgrid.locations import Location, sibling
 from reefgrid.models.model import Model
-from reefgrid.outputs.destination import band_descriptions
 from reefgrid.report.heat import heat_series
 from reefgrid.report.record import Product, Record
 from reefgrid.report.stac import link_to
@@ -34,6 +34,7 @@ from reefgrid.tiling.operation import is_figure, is_table
 
 logger = logging.getLogger(__name__)
 
+_WITHHELD = "WITHHELD"
 _MOST_ROWS, _MOST_COLUMNS = 25, 30
 # A NetCDF file or a Zarr store has no overviews, so only a small one is drawn.
 _MOST_CELLS_WITHOUT_OVERVIEWS = 2**22
@@ -89,6 +90,25 @@ def _private(text: str) -> str:
     return re.sub(rf"{re.escape(str(Path.home()))}(?=[/\\])", "~", without_credentials(text))
 
 
+def _catalog_text(record: Record) -> tuple[str, list[str]]:
+    """The catalog and its overrides, less any var that ends up in an address's login or query."""
+    text = record.catalog.read_text(encoding="utf-8-sig")
+    declared = yaml.load(text, yaml.BaseLoader).get("vars") or {}
+    values = [(name, str(x)) for each in (declared, record.overrides) for name, x in each.items()]
+    # An address may itself be in a var, so all that follows a ? or precedes an @ is suspect.
+    everything = "\n".join([text, *(value for _, value in values)])
+    suspect, secret = " ".join(re.findall(r"[^\s\"']*@|\?[^\s\"']+", everything)), set[str]()
+    while found := {name for name, _ in values if f"${{{name}}}" in suspect} - secret:
+        secret |= found
+        suspect = " ".join(value for name, value in values if name in found)
+    for value in sorted((x for name, x in values if name in secret and x), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _WITHHELD, text)
+    overrides = [
+        f"{key}={_WITHHELD if key in secret else x}" for key, x in record.overrides.items()
+    ]
+    return _private(text), list(map(_private, overrides))
+
+
 def _image(
     caption: str, picture: Picture, note: str = "", has_hidden_surveys: bool = False
 ) -> Image:
@@ -129,27 +149,22 @@ def _table(name: str, table: Any, files: list[tuple[str, str]] | None = None) ->
     }
 
 
-def _thumbnail(product: Product) -> tuple[thumbnails.Thumbnail | None, str]:
+def _thumbnail(product: Product) -> thumbnails.Thumbnail | None:
     layer, target = product.result, product.destination
     if target.is_cube:
         is_small = layer.grid.window.size * layer.longest_series <= _MOST_CELLS_WITHOUT_OVERVIEWS
-        return thumbnails.of_layer(layer) if is_small else None, ""
+        return thumbnails.of_layer(layer) if is_small else None
     bands = [
         (path, band)
         for path, steps in target.files(layer).items()
         for band in range(1, steps.size + 1)
     ]
-    steps, note = layer.steps.tolist(), ""
-    if len(steps) > thumbnails.MOST_STEPS:
-        means = []
-        for path, own in itertools.groupby(bands, lambda each: each[0]):
-            with thumbnails.opened(path) as file:
-                means += [float(file.tags(band).get("STATISTICS_MEAN", "-inf")) for _, band in own]
-        count = 1 if layer.times.period == "day" else thumbnails.MOST_STEPS - 1
-        note = f"The latest of its {len(steps)} steps, and the highest of the others on average."
-        steps = [*sorted(np.argsort(means[:-1], kind="stable")[-count:].tolist()), steps[-1]]
-    labels = band_descriptions(layer) if layer.times else [layer.meaning.date or ""]
-    return thumbnails.of_files(layer, [bands[x] for x in steps], [labels[x] for x in steps]), note
+    means = []
+    for path, own in itertools.groupby(bands, lambda each: each[0]):
+        with thumbnails.opened(path) as file:
+            means += [float(file.tags(band).get("STATISTICS_MEAN", "nan")) for _, band in own]
+    steps, labels = thumbnails.telling_steps(layer, np.array(means))
+    return thumbnails.of_files(layer, [bands[step] for step in steps], labels)
 
 
 def _chart(table: Any, caption: str | None = None) -> Iterator[Image]:
@@ -274,7 +289,7 @@ def write_report(record: Record, path: Location) -> None:
     for name, product in products.items():
         result, target = product.result, product.destination
         if isinstance(result, Layer):
-            thumbnail, note = _thumbnail(product)
+            thumbnail, note = _thumbnail(product), ""
             if thumbnail is not None:
                 ramp = None if target.ramp == "none" else target.ramp
                 draw = functools.partial(
@@ -285,6 +300,11 @@ def write_report(record: Record, path: Location) -> None:
                     limits=target.limits,
                     hides_surveys=True,
                 )
+                if len(thumbnail.values) < result.steps.size:
+                    note = (
+                        f"The latest of its {result.steps.size} steps, and the highest of the "
+                        "others on average."
+                    )
                 about = result.meaning.long_name or ""
                 about = f"{about}. {note}" if about.lower() != name.replace("_", " ") else note
                 images.append(_image(name, Picture(draw), about.strip(". "), True))
@@ -317,7 +337,7 @@ def write_report(record: Record, path: Location) -> None:
         for x in dict.fromkeys(record.messages)
         if not _ABOUT_FITS.match(x.text)
     ]
-    title, paragraphs = heading(record.catalog)
+    (title, paragraphs), (text, overrides) = heading(record.catalog), _catalog_text(record)
     content = {
         "title": title,
         "paragraphs": paragraphs,
@@ -339,8 +359,8 @@ def write_report(record: Record, path: Location) -> None:
             if not x.is_source
         ],
         "inputs": list(_inputs(record)),
-        "catalog": _private(record.catalog.read_text(encoding="utf-8-sig")),
-        "overrides": [_private(f"{key}={value}") for key, value in record.overrides.items()],
+        "catalog": text,
+        "overrides": overrides,
         "versions": _versions(),
         "date": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M} UTC",
     }

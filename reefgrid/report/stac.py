@@ -4,9 +4,10 @@ import datetime
 import json
 import os
 import posixpath
+import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import shapely
@@ -14,7 +15,7 @@ from rasterio.warp import transform_bounds
 
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.grid.periods import DAY
-from reefgrid.io.publishing import published
+from reefgrid.io.publishing import published, read_if_any, remove
 from reefgrid.locations import Location, sibling
 from reefgrid.report.record import Product, Record
 from reefgrid.tiling.layer import Layer
@@ -42,6 +43,16 @@ def link_to(target: Location, folder: Location) -> str:
     return quote(posixpath.relpath(target.parts.path or "/", folder.parts.path or "/"))
 
 
+def items_of(path: Location) -> list[Location]:
+    """Those in its own folder that an earlier catalog of this name links to."""
+    folder, text = (
+        sibling(path, f"{path.stem}_items"),
+        (read_if_any(path) or b"").decode(errors="replace"),
+    )
+    names = re.findall(rf'"\./{re.escape(quote(folder.name))}/([^"/]+\.json)"', text)
+    return [folder / name for name in map(unquote, names) if not re.search(r"[/\\]", name)]
+
+
 def write_stac(record: Record, path: Location, title: str, description: str) -> None:
     folder, links, now = (
         sibling(path, f"{path.stem}_items"),
@@ -49,7 +60,7 @@ def write_stac(record: Record, path: Location, title: str, description: str) -> 
         datetime.datetime.now(datetime.UTC),
     )
     home = {"href": f"../{quote(path.name)}", "type": "application/json"}
-    taken: set[str] = set()
+    taken, stale = set[str](), set(items_of(path))
     for product in record.products:
         is_raster = isinstance(product.result, Layer)
         files = (
@@ -84,8 +95,9 @@ def write_stac(record: Record, path: Location, title: str, description: str) -> 
                 getattr(product.result, "crs", None)
                 and np.isfinite(product.result.total_bounds).all()
             ):
-                item |= _footprint(product.result.crs.to_wkt(), *product.result.total_bounds)
+                item |= _footprint(product.result.crs.to_wkt(), *_bounds(product.result))
             _write_json(folder / f"{name}.json", item)
+            stale.discard(folder / f"{name}.json")
             links.append(
                 {
                     "rel": "item",
@@ -98,6 +110,15 @@ def write_stac(record: Record, path: Location, title: str, description: str) -> 
     _write_json(
         path, {"type": "Catalog", "stac_version": _VERSION, **about, "links": [root, *links]}
     )
+    for file in stale:
+        remove(file)
+
+
+def _bounds(table: Any) -> tuple[float, ...]:
+    """The narrower of the two ways round the globe."""
+    (west, south, east, north), x = table.total_bounds, table.get_coordinates().x % 360
+    is_across = table.crs.is_geographic and x.max() - x.min() < min(east - west - 1, 180)
+    return (x.min(), south, x.max(), north) if is_across else (west, south, east, north)
 
 
 def _footprint(wkt: str, *bounds: float) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def write_cog(
     path: Location,
     steps: Array,
     described: directories.Tags,
-    sidecars: dict[Location, bytes],
+    sidecars: dict[Location, bytes | None],
 ) -> object:
     """Returns the new file's version."""
     empty = spool.encoding.empty_block

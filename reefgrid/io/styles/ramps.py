@@ -161,7 +161,7 @@ def style_of(
         float(statistics.get(x, 0)) for x in ("MINIMUM", "MAXIMUM", "MEAN", "STDDEV")
     )
     ramp = ramp or _usual_ramp(meaning, least, most)
-    if ramp == "dhw":
+    if ramp == "dhw" and not limits:
         colours = [f"#{each}" for each in _RAMPS[ramp].split()]
         labels = ["0", *(f"{x} to {x + 1}" for x in range(20)), "20 or more"]
         # A DHW of exactly 4 has reached Alert Level 1.

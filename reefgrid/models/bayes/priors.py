@@ -55,7 +55,8 @@ def laws(given: Mapping[str, str], terms: Collection[str]) -> dict[str, Law]:
 def _law(key: str, text: str) -> Law:
     """A law of any number is cut at 0 for a positive one."""
     forms = dict(list(_FORMS.items())[: None if key in _POSITIVE else 3])
-    call = re.fullmatch(r"\s*(?:half[_-]?)?(\w+)\s*\((.*)\)\s*", text.lower())
+    half = "(?:half[_-]?)?" * (key in _POSITIVE)
+    call = re.fullmatch(rf"\s*{half}(\w+)\s*\((.*)\)\s*", text.lower())
     name, values = (call[1], [as_number(x) for x in call[2].split(",")]) if call else ("", [])
     roles = forms.get(name, "").split(", ")
     if (

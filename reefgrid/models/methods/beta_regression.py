@@ -15,8 +15,8 @@ from reefgrid.models.bayes.posterior import KEPT_DRAWS, Posterior
 from reefgrid.models.bayes.priors import laws
 from reefgrid.models.design import Design, Method, Parts, Settings
 from reefgrid.models.methods import linear
-from reefgrid.models.terms import Term
-from reefgrid.models.training import Response
+from reefgrid.models.terms import Term, Values, describe_columns
+from reefgrid.models.training import Response, Training
 from reefgrid.tiling.budget import require_memory
 from reefgrid_kernels.jit import Array
 
@@ -82,6 +82,24 @@ def _train(design: Design, settings: Settings) -> Posterior:
             replace(design, terms=plain, values=design.values[is_plain])
         ).require_independent()
     layout, target = target_of(design, settings)
+    for process in layout.processes * design.is_final:
+        ends = np.quantile(design.values[process.column], [0.05, 0.95])
+        if 0 < np.ptp(ends) < process.span / 10:
+            raise InputError(
+                f"'{design.columns[process.column].name}' is mostly from {ends[0]:g} to "
+                f"{ends[1]:g}, a tenth of its "
+                "range, which a process would smooth away. Drop the outliers, or `derive` its log.",
+                "formula",
+            )
+    for tensor in layout.tensors * design.is_final:
+        for at in (tensor.column, tensor.column + 1):
+            if (
+                "lon" in (name := design.columns[at].name).lower()
+                and np.ptp(design.values[at] % 360) < np.ptp(design.values[at]) - 180
+            ):
+                raise InputError(
+                    f"'{name}' jumps at 180°. `derive` it again, as `{name} % 360`.", "formula"
+                )
     run = {**_USUAL, **settings, **({} if design.is_final else _FOLD_CHAIN)}
     needed = 60 * run["chains"] * (run["warmup"] + run["draws"]) * len(target.structure.priors)
     require_memory("The draws", int(needed), "or lower `draws`")
@@ -120,44 +138,36 @@ def _describe(posterior: Posterior, design: Design, settings: Settings) -> Parts
         found.pop("mad"),
         "".join(f" + {term.name}" for term in design.terms if term.is_smooth),
     )
-    return (
-        found
-        | _trends(posterior, design)
-        | {
-            "coefficients": {key: column[fixed] for key, column in table.items()},
-            "parameters": table,
-            "equation": f"logistic({sums}{smooths})",
-            "pointwise": each_row,
-            "metrics": {"mad": mad} | checks.loo_summary(each_row) | health,
-        }
-    )
+    return found | {
+        "coefficients": {key: column[fixed] for key, column in table.items()},
+        "parameters": table,
+        "equation": f"logistic({sums}{smooths})",
+        "pointwise": each_row,
+        "metrics": {"mad": mad} | checks.loo_summary(each_row) | health,
+    }
 
 
-def _trends(posterior: Posterior, design: Design) -> Parts:
+def trends(fitted: Any, training: Training) -> Parts:
     """Each process's groups, with all else at that group's means, and then at the table's."""
     pieces: dict[str, list[Parts]] = {}
-    for process in posterior.layout.processes:
-        (factor,) = design.columns[process.column].term.factors
-        steps = process.low + process.span * np.union1d(
-            np.linspace(0, 1, _TREND_POINTS).round(12), process.knots.round(12)
+    posterior, columns = fitted.estimator, describe_columns(fitted.terms)
+    for process, part in itertools.product(posterior.layout.processes, ("trends", "common_trends")):
+        (factor,), along = (
+            columns[process.column].term.factors,
+            np.append(np.linspace(0, 1, _TREND_POINTS), process.knots),
         )
-        for part, (group, level) in itertools.product(
-            ("trends", "common_trends"), enumerate(factor.levels or [""])
-        ):
-            is_own = (
-                design.values[process.column + 1] == group
+        steps = process.low + process.span * np.unique(along.round(12))
+        for group, level in enumerate(factor.levels or [""]):
+            own = (
+                training.at(training.values[factor.names[-1]] == group)
                 if level and part == "trends"
-                else slice(None)
+                else training.values
             )
-            values = np.tile(design.values[:, is_own].mean(axis=1)[:, None], steps.size)
-            for other in (x for x in posterior.layout.processes if x.is_grouped):
-                values[other.column + 1] = np.bincount(
-                    design.values[other.column + 1, is_own].astype(int)
-                ).argmax()
-            (
-                values[process.column],
-                values[process.column + 1 : process.column + 1 + bool(level)],
-            ) = steps, group
+            values = _at_means(
+                fitted.terms,
+                own,
+                dict(zip(factor.names, (steps, np.full(steps.size, group)), strict=False)),
+            )
             ends = zip(
                 ("median", "lower", "upper"),
                 posterior.quantiles([0.5, 0.025, 0.975], values),
@@ -175,6 +185,24 @@ def _trends(posterior: Posterior, design: Design) -> Parts:
         part: {key: np.concatenate([x[key] for x in each]) for key in each[0]}
         for part, each in pieces.items()
     }
+
+
+def _at_means(terms: Sequence[Term], rows: Values, varied: Values) -> Array:
+    """The columns along some predictors. Every factor that does not use them is at its mean."""
+    count, found = len(next(iter(varied.values()))), []
+    usual = {name: np.full(count, np.mean(each)) for name, each in rows.items()}
+    for term in terms:
+        parts = []
+        for factor in term.factors:
+            if factor.kind == "gp" and factor.levels:
+                group = factor.names[-1]
+                usual[group] = np.full(count, np.bincount(rows[group].astype(int)).argmax())
+            if factor.kind == "gp" or set(factor.names) & varied.keys():
+                parts.append(factor.columns(usual | dict(varied)))
+            else:
+                parts.append([np.full(count, np.mean(each)) for each in factor.columns(rows)])
+        found += [np.prod(each, axis=0) for each in itertools.product(*parts)]
+    return np.array(found, float)
 
 
 def announce(response: str, settings: Settings, metrics: Mapping[str, list[Any]]) -> None:
