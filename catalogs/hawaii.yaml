@@ -6,9 +6,9 @@
 # here is M. flabellata alone, since the genus as a whole is common at these depths.
 #
 # The true inputs: submersible and ROV video from the Hawaii Undersea Research Laboratory and NOAA
-# PIFSC; 50 m multibeam bathymetry and backscatter; and currents and waves from
-# PacIOOS's ocean and wave models. The study is "The implementation of rare events logistic regression
-# to predict the distribution of mesophotic hard corals across the main Hawaiian Islands".
+# PIFSC; 50 m multibeam bathymetry and backscatter; and currents and waves from PacIOOS's ocean and
+# wave models. The study is "The implementation of rare events logistic regression to predict the
+# distribution of mesophotic hard corals across the main Hawaiian Islands".
 
 vars:
   data: ../data
