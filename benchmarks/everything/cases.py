@@ -7,7 +7,7 @@ SOURCES = {
     "sparse": {"path": "sparse.tif", "positive": "up"},
     **{
         name: {"path": f"{name}.tif"}
-        for name in ("other", "chlorophyll", "land", "zones", "bands", "monthly")
+        for name in ("other", "position", "chlorophyll", "land", "zones", "bands", "monthly")
     },
     **{
         name: {"path": f"{name}.nc"}
@@ -82,8 +82,7 @@ CASES = {
         "numpy_zones",
         0,
         dictionary="dictionary",
-        broad_bpi="other",
-        fine_bpi="other",
+        broad_bpi="position", fine_bpi="position",
         slope="chlorophyll",
         elevation="strips",
     ),

@@ -19,7 +19,7 @@ from inputs import correlated_noise
 
 folder, scale = Path(sys.argv[1]), int(sys.argv[2])
 rng, UTM = np.random.default_rng(0), "EPSG:32755"
-STEP = 0.01
+STEP, stretch = 0.01, scale**0.5
 
 
 def field(shape, exponent, seed):
@@ -46,7 +46,7 @@ def save(name, values, crs, transform, names=(), units=None, nodata=-9999, **lay
         file.descriptions, file.units = list(names) or [None] * count, [units] * count
 
 
-shape = round(1107 * scale**0.5), round(1423 * scale**0.5)
+shape = 4 * round(479 * stretch), 4 * round(617 * stretch)
 relief, metres = field(shape, 3.2, 1), rasterio.Affine(25, 0, 4e5, 0, -25, 8.4e6)
 heights = 300 * (relief - np.quantile(relief, 0.9))
 holed = np.where(heights > 0, np.nan, heights).astype("f4")
@@ -61,6 +61,7 @@ save(
     compress="lzw",
     predictor=3,
 )
+save("position.tif", holed + 100, UTM, metres, compress="zstd")
 save("chlorophyll.tif", np.exp(field(shape, 3, 3) - 1).astype("f4"), UTM, metres, units="mg m-3")
 save("land.tif", (heights > 0).astype("u1"), UTM, metres, nodata=255, compress="packbits")
 save(
@@ -89,7 +90,7 @@ xr.DataArray(
     holed[::-1], {"lat": lat, "lon": lon}, name="z", attrs={"units": "m", "positive": "up"}
 ).to_netcdf(folder / "lonlat.nc", format="NETCDF3_64BIT")
 
-cells, dates = (round(47 * scale**0.5), round(63 * scale**0.5)), pd.date_range("2019", "2021-12-31")
+cells, dates = (round(81 * stretch), round(109 * stretch)), pd.date_range("2019", "2021-12-31")
 days = np.arange(dates.size)[:, None, None]
 sst = 27 + 0.5 * field(cells, 3.5, 6) + 2.5 * np.sin(2 * np.pi * (days - 110) / 365.25)
 sst = sst + sum(0.3 * np.sin(days / (4 + k) + k) * field(cells, 3, 7 + k) for k in range(4))
@@ -132,10 +133,8 @@ save(
 rg.write({folder / "monthly.tif": rg.climatology(cube, years=(2019, 2021))})
 
 count = 100_000 * scale
-x, y = (
-    rng.uniform(145, 145 + STEP * cells[1], count),
-    rng.uniform(-14 - STEP * cells[0], -14, count),
-)
+x = 145 + STEP * rng.uniform(0.01, cells[1] - 0.01, count)
+y = -14 - STEP * rng.uniform(0.01, cells[0] - 0.01, count)
 columns = {
     f"x{k}": rng.normal(size=count).round(3) + np.sin(k * x + 9 * y).round(3) for k in range(6)
 }

@@ -219,7 +219,7 @@ def numpy_standardised():
 
 
 def numpy_zones():
-    bpi, slope, z = read("other"), read("chlorophyll"), read("strips")
+    bpi, slope, z = read("position"), read("chlorophyll"), read("strips")
     tests = [
         np.isnan(bpi + z),
         bpi < -300,

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
 from reefgrid.errors import InputError, suggest
+from reefgrid.garbage import collection_paused
 from reefgrid.locations import Url, as_location
 from reefgrid.tiling.layer import Layer
 
@@ -214,7 +215,8 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
         result = declared.call(inspect.signature(function).bind(*args, **kwargs).arguments)
         if not isinstance(result, Layer):
             return result
-        from reefgrid.tiling.to_xarray import to_dataarray
+        with collection_paused():
+            from reefgrid.tiling.to_xarray import to_dataarray
 
         return to_dataarray(result)
 

@@ -1,11 +1,7 @@
-"""The middle of a long CSV file, read by Arrow.
-
-Titles, notes and totals are only ever at its ends.
-"""
+"""The middle of a long CSV file, read by Arrow. Titles, notes and totals are only at its ends."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -22,36 +18,42 @@ class Bulk(NamedTuple):
 
 def cut(content: bytes, separator: str) -> tuple[bytes, Bulk | None]:
     """The file less its middle, and that middle if each of its lines is a plain row."""
-    breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1
-    if breaks.size < 3 * END_LINES:
+    count = content.count(b"\n") - 2 * END_LINES
+    if count < END_LINES:
         return content, None
-    start, stop, mark = breaks[END_LINES - 1], breaks[-END_LINES], separator.encode()
+    start, stop, mark = 0, content.rindex(b"\n") + 1, separator.encode()
+    for _ in range(END_LINES):
+        start, stop = content.index(b"\n", start) + 1, content.rindex(b"\n", 0, stop - 1) + 1
     head, tail = content[:start], content[stop:]
-    filled = [line for line in tail.splitlines() if line.strip(b' \t"' + mark)]
-    # Telling a total with no label from data takes every row.
-    has_totals = any(line.lstrip(b' "').startswith(mark) for line in filled[-_CLOSING_LINES:])
-    if (
-        has_totals
-        or len(filled) < END_LINES // 2
-        or head.count(b'"') % 2
-        or head.count(b"\r") > head.count(b"\r\n")
+    has_quotes = content.find(b'"', start, stop) >= 0
+    if not _ends_stand_alone(head, tail, mark) or (
+        has_quotes and not _quotes_only_enclose(content[start - 1 : stop], mark)
     ):
         return content, None
-    if quotes := content.count(b'"', start, stop):
-        opening = sum(content.count(before + b'"', start - 1, stop) for before in (mark, b"\n"))
-        closing = sum(content.count(b'"' + after, start, stop) for after in (mark, b"\n", b"\r"))
-        if not quotes == 2 * opening == 2 * closing:
-            return content, None
-    names = [f"f{number}" for number in range(content.count(mark, start, breaks[END_LINES]) + 1)]
+    width = content.count(mark, start, content.index(b"\n", start)) + 1
     try:
         table = csv.read_csv(
             pa.py_buffer(content)[start:stop],
             csv.ReadOptions(autogenerate_column_names=True),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=bool(quotes)),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            csv.ConvertOptions(column_types={f"f{n}": pa.large_string() for n in range(width)}),
         )
     except pa.ArrowInvalid:  # Reading it line by line will say what is wrong, and where.
         return content, None
-    if len(table) != breaks.size - 2 * END_LINES + 1:
+    if len(table) != count:
         return content, None
     return head + tail, Bulk(END_LINES + 1, table.columns)
+
+
+def _ends_stand_alone(head: bytes, tail: bytes, mark: bytes) -> bool:
+    filled = [line for line in tail.splitlines() if line.strip(b' \t"' + mark)]
+    # Telling a total with no label from data takes every row.
+    has_totals = any(line.lstrip(b' "').startswith(mark) for line in filled[-_CLOSING_LINES:])
+    is_cut_cleanly = head.count(b'"') % 2 == 0 and head.count(b"\r") == head.count(b"\r\n")
+    return is_cut_cleanly and not has_totals and len(filled) >= END_LINES // 2
+
+
+def _quotes_only_enclose(lines: bytes, mark: bytes) -> bool:
+    opening = sum(lines.count(before + b'"') for before in (mark, b"\n"))
+    closing = sum(lines.count(b'"' + after) for after in (mark, b"\n", b"\r"))
+    return lines.count(b'"') == 2 * opening == 2 * closing

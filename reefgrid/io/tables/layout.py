@@ -13,6 +13,8 @@ from pyarrow import compute
 from reefgrid.errors import InputError
 from reefgrid.io.tables.bulk import Bulk
 from reefgrid.io.tables.numbers import MISSING, parse_numbers
+from reefgrid.tiling.scheduler import run_tasks
+from reefgrid.tiling.tasks import Task
 
 logger = logging.getLogger(__name__)
 
@@ -105,37 +107,40 @@ def tidy(rows: Rows, subject: str, header_row: int | None, bulk: Bulk | None = N
                 f"has {len(header)}. Mend the line, or give the true `header_row`.",
                 "path",
             )
-    lines, at = (
-        np.array(list(body), int),
-        sum(line < bulk.first_line for line in body) if bulk else 0,
-    )
+    return _without_units_row(_as_columns(header, body, bulk, subject), subject)
+
+
+def _as_columns(header: list[str], body: Rows, bulk: Bulk | None, subject: str) -> pd.DataFrame:
+    """The rows that hold anything, indexed by their lines."""
+    lines = np.array(list(body), int)
+    at = np.searchsorted(lines, bulk.first_line) if bulk else 0
     if bulk:
         lines = np.insert(lines, at, bulk.first_line + np.arange(len(bulk.columns[0])))
+
+    def column_at(index: int) -> pd.Series:
+        cells = [row[index] if index < len(row) else "" for row in body.values()]
+        return _clean([cells[:at], *(bulk.columns[index].chunks if bulk else ()), cells[at:]])
+
     columns: dict[str, Any] = {}
-    for index, name in enumerate(_clean(pa.array(header, pa.large_string()))):
-        cells = pa.array(
-            [row[index] if index < len(row) else "" for row in body.values()], pa.large_string()
-        )
-        column = _clean(
-            pa.chunked_array(
-                [cells[:at], *(bulk.columns[index].chunks if bulk else ()), cells[at:]]
-            )
-        )
+    is_filled = np.zeros(len(lines), bool)
+    cleaned = list(run_tasks(Task(column_at, index) for index in range(len(header))))
+    for number, (name, column) in enumerate(zip(_clean([header]), cleaned, strict=True), 1):
         if name in columns:
             raise InputError(f"{subject} has more than one column '{name}'. Rename one.", "path")
         if name or (column != "").any():
-            columns[name or f"column_{index + 1}"] = column
-    table = pd.DataFrame(columns).set_axis(lines)
-    is_filled = np.any([(table[name] != "").to_numpy() for name in table], axis=0)
-    return _without_units_row(table if is_filled.all() else table[is_filled], subject)
+            columns[name or f"column_{number}"] = column
+        if not is_filled.all():
+            is_filled |= (column != "").to_numpy()
+    table = pd.DataFrame(columns, copy=False).set_axis(lines)
+    return table if is_filled.all() else table[is_filled]
 
 
-def _clean(cells: Any) -> pd.Series:
+def _clean(pieces: list[Any]) -> pd.Series:
     """Text that looks the same is the same, so that tests and joins on it work."""
-    text = cells.to_pandas().astype(str)
-    if not compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
-        text = text.str.normalize("NFC").str.replace("\xa0", " ")
-    return text.str.strip()
+    cells = pa.chunked_array([pa.array(piece, pa.large_string()) for piece in pieces])
+    if compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
+        return compute.ascii_trim_whitespace(cells).to_pandas().astype(str)
+    return cells.to_pandas().astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
 
 
 def _is_footer(body: Rows, width: int) -> bool:

@@ -65,7 +65,7 @@ class _Column:
 
         self._is_whole = values.size == distinct.size and not holds("[^-+0-9]")
         # A leading zero, or more digits than a float holds, makes an identifier; so does 1.10.
-        is_text |= holds(r"^(?:0\d+|\d{16,})$")
+        is_text |= values[values.str.isdecimal()].str.contains(r"^(?:0\d|\d{16})").any()
         if _names_things(str(text.name)):
             has_name = (distinct[~self._marked] == "NA").any() and values.size and not holds("-")
             is_text |= bool(has_name or holds("[^-0-9]"))
@@ -88,7 +88,7 @@ class _Column:
         numbers = numbers.mask(numbers.isin(self._marked_numbers))
         if self._is_whole and numbers.notna().all():
             numbers = numbers.astype("int64")
-        return pd.Series(numbers.to_numpy()[self._codes], self.text.index)
+        return pd.Series(numbers.to_numpy()[self._codes], self.text.index, copy=False)
 
 
 def _names_things(name: str) -> bool:
@@ -140,4 +140,4 @@ def with_types(
     marks = {name: mark_of(name, column) for name, column in columns.items()}
     typed = {name: column.typed(marks[name]) for name, column in columns.items()}
     units = {name: column.units for name, column in columns.items() if column.units and marks[name]}
-    return pd.DataFrame(typed, cells.index), units
+    return pd.DataFrame(typed, cells.index, copy=False), units

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reefgrid.errors import InputError, abridge
+from reefgrid.garbage import collection_paused
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, parse_crs
 from reefgrid.io.tables.columns import (
     as_text,
@@ -66,7 +67,8 @@ def with_points(
         if usual_column(table[[names["x"]]], "latitude", "x", subject) and not (abs(xs) > 90).any():
             raise InputError(f"`x` is '{x}'. x and y look swapped: x is the longitude.", "x")
         placed &= ~_impossible(table, xs, ys, names, subject)
-    points = gpd.points_from_xy(xs, ys, crs=reference)
+    with collection_paused():
+        points = gpd.points_from_xy(xs, ys, crs=reference)
     points[~placed] = None
     table = table.assign(**{names["x"]: xs, names["y"]: ys})
     result = gpd.GeoDataFrame(table.rename(columns={"geometry": "geometry_text"}), geometry=points)
