@@ -173,6 +173,17 @@ def test_float32_coordinates_give_the_round_grid_they_came_from(step, west, size
     assert (grid.dx, grid.west) == pytest.approx((step, west), rel=1e-12, abs=1e-11)
 
 
+@pytest.mark.parametrize("compress", ["none", "deflate"])
+def test_a_series_of_bands_that_was_cut_short_is_refused(compress):
+    sst = degrees(sea(9, (80, 80)))
+    days = tuple(sst.time.dt.strftime("%Y-%m-%d").values)
+    sst.assign_attrs(long_name=days).rio.to_raster("whole.tif", compress=compress)
+    np.testing.assert_array_equal(rg.open_raster("whole.tif"), sst.astype("f4"))
+    Path("cut.tif").write_bytes(Path("whole.tif").read_bytes()[:-5000])
+    with pytest.raises(rg.InputError, match=r"Cannot read .*cut\.tif"):
+        rg.open_raster("cut.tif").compute()
+
+
 def test_bad_files_are_named():
     sst = degrees(sea(2, (80, 80)))
     xr.merge([lat_lon(sst), lat_lon(sst, "dhw")]).to_netcdf("two.nc")

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn import ensemble, metrics
+from sklearn.model_selection import StratifiedGroupKFold
 
 import reefgrid as rg
 from reefgrid.cli import main
@@ -442,6 +443,23 @@ def test_a_planted_threshold_is_recovered_and_serves_later_steps(options):
         heat=model.alert_level
     )
     assert rg.predict(model, usual).prediction[0] == pytest.approx(model.threshold)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_are_dealt_as_evenly_as_scikit_learn_deals_them(seed):
+    rng = np.random.default_rng(seed)
+    site = rng.choice(60, 900, p=rng.dirichlet(np.ones(60)))
+    table = pd.DataFrame({"site": site, "y": 1 * (rng.random(900) < rng.beta(1, 4, 60)[site])})
+    ours = rg.assign_folds(table, response="y", group="site", seed=seed).fold.to_numpy(int)
+    theirs, splitter = np.zeros(900), StratifiedGroupKFold(shuffle=True, random_state=seed)
+    for fold, (_, held) in enumerate(splitter.split(table, table.y, site)):
+        theirs[held] = fold
+
+    def unevenness(folds):
+        return pd.crosstab(folds, table.y, normalize="columns").std().mean()
+
+    assert (pd.Series(ours).groupby(site).nunique() == 1).all()
+    assert unevenness(ours) <= unevenness(theirs) + 0.005
 
 
 def test_a_forest_search_reads_each_day_once():

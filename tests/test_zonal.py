@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest import mock
 
 import geopandas as gpd
 import numpy as np
@@ -12,10 +13,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reefgrid as rg
+from reefgrid.io.rasters.stored import Stored
 from synthetic import (
     UTM,
     counting_reads,
     degrees,
+    lat_lon,
     points,
     raster,
     save_daily,
@@ -227,6 +230,22 @@ def test_a_survey_on_an_edge_reads_the_next_chunk_on_its_own_date_only(chunked):
     cells = [reads[name] for name in sorted(reads)]
     assert cells[:5] == [cells[0]] * 5
     assert 0 < cells[5] - cells[0] < 50
+
+
+@pytest.mark.parametrize("name", ["deep.nc", "deep #1.tif"])
+def test_scattered_dates_decode_a_chunk_once_and_read_as_any_other(name):
+    sst = degrees(sea(120, (6, 8), gaps=0.2))
+    if name.endswith(".nc"):
+        lat_lon(sst).to_netcdf(name, encoding={"sst": {"chunksizes": (50, 6, 8), "zlib": True}})
+    else:
+        days = tuple(sst.time.dt.strftime("%Y-%m-%d").values)
+        sst.assign_attrs(long_name=days).rio.to_raster(name, tiled=True, compress="deflate")
+    dates = sst.time.to_numpy()[[3, 4, 20, 49, 51, 99, 119]]
+    surveys = points([145.031] * 7, [-14.012] * 7, date=dates)
+    with mock.patch.object(Stored, "read", autospec=True, side_effect=Stored.read) as read:
+        found = rg.sample(surveys, {"v": rg.open_raster(name)})
+    assert read.call_count == (3 if name.endswith(".nc") else 1)
+    assert found.v.equals(rg.sample(surveys, {"v": sst}).v)
 
 
 def test_site_series_equals_sampling_each_date():

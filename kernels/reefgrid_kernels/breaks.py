@@ -1,4 +1,4 @@
-"""Jenks's natural breaks, by Fisher's exact dynamic programme."""
+"""Finding classes, and measuring them."""
 
 import numpy as np
 
@@ -10,8 +10,9 @@ def natural_breaks(counts: Array, sums: Array, out: Array) -> None:
     """How many of the ascending values lie below each break. `counts` and `sums` are their running
     totals, from 0.
 
-    The least squared deviation within classes is the greatest sum of (sum² / count). A class's best
-    start never moves back as its end moves on, so each layer is found by halving.
+    This is Fisher's exact programme. The least squared deviation within classes is the greatest sum
+    of (sum² / count). A class's best start never moves back as its end moves on, so each layer is
+    found by halving.
     """
     n = counts.size - 1
     best, starts = sums * sums / np.maximum(counts, 1), np.zeros((out.size, n + 1), np.int32)
@@ -34,3 +35,27 @@ def natural_breaks(counts: Array, sums: Array, out: Array) -> None:
     end = n
     for layer in range(out.size - 1, -1, -1):
         end = out[layer] = starts[layer, end]
+
+
+@kernel
+def tally(values: Array, areas: Array, cells: Array, metres: Array) -> float:
+    """Add up each whole number's cells and area, from the middle of `cells` and `metres`.
+
+    Returns the first value that is no such number, or NaN.
+    """
+    zero = cells.size // 2
+    for row in range(len(values)):
+        column, line = 0, values[row]
+        while column < line.size:
+            value, start, area = line[column], column, areas[row, column]
+            column += 1
+            if np.isnan(value):
+                continue
+            if value != np.rint(value) or abs(value) >= zero:
+                return value
+            while column < line.size and line[column] == value:
+                area += areas[row, column]
+                column += 1
+            cells[zero + int(value)] += column - start
+            metres[zero + int(value)] += area
+    return np.nan

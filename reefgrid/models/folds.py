@@ -1,7 +1,6 @@
 """Dividing surveys into those that a model is fitted to and those that it is scored on."""
 
 import logging
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ from reefgrid.io.tables.columns import numeric_column, require_columns, usual_co
 from reefgrid.io.tables.places import with_points
 from reefgrid.models.training import Training, column_or_expression
 from reefgrid.spatial.shapes import middles
+from reefgrid_kernels import drawing
 from reefgrid_kernels.jit import Array
 
 logger = logging.getLogger(__name__)
@@ -42,17 +42,13 @@ class Scheme:
 
     def split(self, rows: Array) -> Array:
         """(fold, row) marks of those among `rows` that are held out."""
-        from sklearn import model_selection
-
-        groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        strata, n_groups, is_whole = (
-            self.strata[rows],
-            groups.max() + 1,
-            rows.size == self.groups.size,
-        )
+        groups, strata = pd.factorize(self.groups[rows], sort=True)[0], self.strata[rows]
+        n_groups, is_whole = groups.max() + 1, rows.size == self.groups.size
         count = self.count if is_whole or self.test_share else min(self.count, n_groups)
-        kinds, sizes = np.unique(strata, return_counts=True)
-        spread = min(np.unique(groups[strata == kind]).size for kind in kinds)
+        outcomes, kinds = pd.factorize(strata, sort=True)
+        tally = np.bincount(groups * kinds.size + outcomes, minlength=n_groups * kinds.size)
+        tally = tally.reshape(n_groups, kinds.size)
+        sizes, spread = tally.sum(axis=0), (tally > 0).sum(axis=0).min()
         least = 1 / min(self.test_share, 1 - self.test_share) if self.test_share else count
         # Of many classes, a rare one need not stop the others from being scored.
         if (
@@ -79,20 +75,17 @@ class Scheme:
         elif count == n_groups:
             held = groups == np.arange(count)[:, None]
         else:
-            is_grouped = n_groups < rows.size
-            kind = (
-                model_selection.StratifiedGroupKFold
-                if is_grouped
-                else model_selection.StratifiedKFold
-            )
-            splitter = kind(count, shuffle=True, random_state=self.seed)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The least populated class")
-                for fold, (_, out) in enumerate(
-                    splitter.split(rows, strata, groups if is_grouped else None)
-                ):
-                    held[fold, out] = True
+            held = _dealt(tally, count, self.seed)[groups] == np.arange(count)[:, None]
         return held[held.any(axis=1)]
+
+
+def _dealt(tally: Array, count: int, seed: int) -> Array:
+    """Each group's fold, from its rows of each outcome. The most lopsided groups go first."""
+    order = np.random.default_rng(seed).permutation(len(tally))
+    order = order[np.argsort(-tally[order].std(axis=1), kind="stable")]
+    folds, shares = np.empty(len(tally), np.int64), tally[order] / tally.sum(axis=0)
+    drawing.deal_groups(shares, tally[order].sum(axis=1), count, folds)
+    return folds[np.argsort(order)]
 
 
 @dataclass(frozen=True)
@@ -264,17 +257,14 @@ def _spatial_blocks(
     """Each row's square block, and the blocks' size: by default the largest that gives enough."""
     middle = np.angle(np.exp(1j * np.radians(longitudes)).mean(), deg=True)
     east = ((longitudes - middle + 180) % 360 - 180) * np.cos(np.radians(latitudes))
-    metres = _METRES_PER_DEGREE * np.column_stack([east - east.min(), latitudes - latitudes.min()])
+    x, y = (_METRES_PER_DEGREE * (each - each.min()) for each in (east, latitudes))
 
     def blocks(side: float) -> Array:
-        columns, rows = (metres // side).astype(np.int64).T
-        return np.unique(rows * (columns.max() + 1) + columns, return_inverse=True)[1]
+        return np.asarray(np.floor(y / side) * (x.max() // side + 2) + np.floor(x / side))
 
     if size is None:
-        size, wanted = (
-            max(float(metres.max()), 1),
-            min(_BLOCKS_PER_FOLD * folds, blocks(1).max() + 1),
-        )
-        while size > 1 and blocks(size).max() + 1 < wanted:
+        size = max(float(x.max()), float(y.max()), 1)
+        wanted = min(_BLOCKS_PER_FOLD * folds, np.unique(blocks(1)).size)
+        while size > 1 and pd.unique(blocks(size)).size < wanted:
             size *= 0.9
-    return blocks(size), size
+    return pd.factorize(blocks(size), sort=True)[0], size

@@ -17,7 +17,7 @@ from reefgrid.grid.window import Window
 from reefgrid.io.tables.columns import numeric_column, require_columns
 from reefgrid.models.training import PRESENCE_ONLY, column_or_expression
 from reefgrid.spatial import place_tables
-from reefgrid.spatial.distribution import survey
+from reefgrid.spatial.distribution import cell_chances, survey
 from reefgrid.spatial.interpolation import Interpolator, snapped
 from reefgrid.spatial.regridding import resampled
 from reefgrid.spatial.sampling import as_points, sample
@@ -70,16 +70,12 @@ def thin(
         )
     if response is not None:
         column = column_or_expression(table, response, "response")
-        ranks = np.nan_to_num(
-            numeric_column(column.to_frame(), column.name, "response"), nan=-np.inf
-        )
+        ranks = numeric_column(column.to_frame(), column.name, "response")
+        ranks = np.nan_to_num(ranks, nan=np.finfo(float).min)
     keys = [cells, *(pd.factorize(table[name])[0] for name in require_columns(table, by, "by"))]
-    order = np.argsort(-ranks, kind="stable")
-    order = order[cells[order] >= 0]
-    _, firsts, counts = np.unique(
-        np.array(keys)[:, order], axis=1, return_index=True, return_counts=True
-    )
-    kept = pd.Series(counts, order[firsts]).sort_index()
+    is_on = cells >= 0
+    sharing = pd.Series(ranks)[is_on].groupby([key[is_on] for key in keys], sort=False)
+    kept = sharing.size().set_axis(sharing.idxmax()).sort_index()
     name = "records_in_cell" if "records" in table else "records"
     result = table.iloc[kept.index].assign(**{name: kept.to_numpy()}).reset_index(drop=True)
     result.attrs, n_off = dict(points.attrs), int((cells < 0).sum())
@@ -89,7 +85,7 @@ def thin(
         "Thinning keeps %d of %d rows: %d share a cell%s.",
         len(result),
         len(table),
-        order.size - len(result),
+        is_on.sum() - len(result),
         off,
     )
     return place_tables.with_files(result, points, [layer])
@@ -253,28 +249,16 @@ def _random_cells(
 def _draw(
     grid: Grid, taken: Array, count: int, seed: int, window: Window, steps: Array, *blocks: Array
 ) -> Array:
-    """Each cell waits a random time that is shorter if it is larger, and the earliest are drawn.
-
-    The time is a hash of the cell (SplitMix64), so the draw does not depend on the tiles.
-    """
-    rows, columns = np.nonzero(
-        functools.reduce(np.logical_and, (np.isfinite(x[0]) for x in blocks))
-    )
-    rows, columns = rows + window.top, columns + window.left
-    bits = (cells := rows * grid.width + columns).astype(np.uint64) + np.uint64(
-        (seed << 40) % 2**64 + (seed >> 24) + 1
-    )
-    bits *= np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    areas = np.broadcast_to(
-        cell_areas(grid, np.arange(*window[:2])[:, None], np.arange(*window[2:])), window.shape
-    )
-    times = (
-        -np.log1p(-(bits >> np.uint64(11)).astype(float) / 2**53)
-        / areas[rows - window.top, columns - window.left]
-    )
-    return _earliest(np.array([times, cells])[:, ~np.isin(cells, taken)], count)
+    """Each cell waits a random time that is shorter if it is larger, and the earliest are drawn."""
+    areas = cell_areas(grid, np.arange(*window[:2])[:, None], np.arange(*window[2:]))
+    times = -np.log1p(-cell_chances(window, grid.width, seed)) / areas
+    for block in blocks:
+        times[~np.isfinite(block[0])] = np.inf
+    # Enough, even if all the taken cells are among them.
+    latest = np.partition(times, last := min(count + taken.size, times.size - 1), axis=None)[last]
+    rows, columns = np.nonzero(times <= min(latest, np.finfo(float).max))
+    cells = (rows + window.top) * grid.width + columns + window.left
+    return _earliest(np.array([times[rows, columns], cells])[:, ~np.isin(cells, taken)], count)
 
 
 def _earliest(found: Array, count: int) -> Array:

@@ -15,7 +15,7 @@ from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import is_rehearsing
 from reefgrid.tiling.scheduler import map_blocks
-from reefgrid_kernels import moments
+from reefgrid_kernels import drawing, moments
 from reefgrid_kernels.jit import Array
 
 _BIN_BITS = 20
@@ -41,6 +41,14 @@ def _unless_empty(
     function: Callable[..., Any], window: Window, steps: Array, *inputs: Array
 ) -> Any:
     return None if any(map(blocks.is_empty, inputs)) else function(window, steps, *inputs)
+
+
+def cell_chances(window: Window, width: int, seed: int) -> Array:
+    """A uniform random number for each cell, which does not depend on the tiles."""
+    drawing.cell_chances(
+        window.top * width + window.left, width, seed, out := np.empty(window.shape)
+    )
+    return out
 
 
 class Summary(NamedTuple):
@@ -119,12 +127,9 @@ def histogram(layer: Layer, ranges: Iterable[tuple[float, float]]) -> Histogram:
 
     def per_block(window: Window, steps: Array, block: Array) -> tuple[Array, ...]:
         ordered = np.sort(block, axis=None)
-        cuts = zip(
-            np.searchsorted(ordered, ends[:, 0]),
-            np.searchsorted(ordered, ends[:, 1], "right"),
-            strict=True,
-        )
-        parts = [ordered[start:stop] for start, stop in cuts]
+        starts = np.searchsorted(ordered, ends[:, 0])
+        stops = np.searchsorted(ordered, ends[:, 1], "right")
+        parts = [ordered[start:stop] for start, stop in zip(starts, stops, strict=True)]
         bins = np.concatenate(
             [firsts[k] + (_keys(x) - keys[k, 0] >> shift) for k, x in enumerate(parts)]
         )

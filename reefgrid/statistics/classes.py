@@ -13,7 +13,9 @@ from reefgrid.grid.areas import cell_areas
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
-from reefgrid.spatial.distribution import histogram, refined, summary_of, survey
+from reefgrid.spatial.distribution import Summary, histogram, refined, summary_of, survey
+from reefgrid.temporal.reductions import refuse_angles
+from reefgrid.tiling import blocks
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_rehearsing, operation, rehearsed
@@ -102,24 +104,10 @@ def _classified(cuts: Array, window: Window, values: Array) -> Array:
 def _found(layer: Layer, method: str, count: int) -> Array:
     if not 2 <= count <= _MOST_FOUND:
         raise InputError(f"`classes` must be from 2 to {_MOST_FOUND}, not {count}.", "classes")
-    summary = summary_of(layer, "raster").require_spread(layer, "raster")
+    refuse_angles(layer)
     if is_rehearsing():
         return np.arange(count - 1, dtype=np.float32)
-    found = histogram(layer, [(summary.low, summary.high)])
-    if method == "quantile":
-        ranks = [-(-summary.n * number // count) for number in range(1, count)]
-        found = refined(layer, found, np.searchsorted(np.cumsum(found.counts), ranks))
-        cuts = np.unique(found.highs[np.searchsorted(np.cumsum(found.counts), ranks)])
-        cuts = cuts[cuts < summary.high]
-    else:
-        middles = (found.lows.astype(float) + found.highs) / 2 - summary.mean
-        totals = [
-            np.append(0.0, np.cumsum(each)) for each in (found.counts, found.counts * middles)
-        ]
-        kernels.natural_breaks(
-            totals[0], totals[1], below := np.empty(min(count, middles.size) - 1, np.int64)
-        )
-        cuts = found.highs[below - 1]
+    cuts = (_quantiles if method == "quantile" else _natural_breaks)(layer, count)
     if cuts.size + 1 < count:
         message = (
             f"So many cells of '{layer}' are equal that it gives only {cuts.size + 1} class(es)."
@@ -127,6 +115,29 @@ def _found(layer: Layer, method: str, count: int) -> Array:
         raise InputError(f"{message} Ask for fewer `classes`, or give `breaks`.", "classes")
     logger.info("The breaks of '%s' are %s.", layer, ", ".join(map(str, cuts)))
     return np.asarray(cuts)
+
+
+def _quantiles(layer: Layer, count: int) -> Array:
+    found = histogram(layer, [(-np.inf, np.inf)])
+    n, low, high = (
+        found.counts.sum(),
+        found.lows.min(initial=np.inf),
+        found.highs.max(initial=-np.inf),
+    )
+    Summary(n, low, high, np.nan, np.nan).require_spread(layer, "raster")
+    ranks = [-(-n * number // count) for number in range(1, count)]
+    found = refined(layer, found, np.searchsorted(np.cumsum(found.counts), ranks))
+    cuts = np.unique(found.highs[np.searchsorted(np.cumsum(found.counts), ranks)])
+    return cuts[cuts < high]
+
+
+def _natural_breaks(layer: Layer, count: int) -> Array:
+    summary = summary_of(layer, "raster").require_spread(layer, "raster")
+    found = histogram(layer, [(summary.low, summary.high)])
+    middles = (found.lows.astype(float) + found.highs) / 2 - summary.mean
+    counts, sums = (np.append(0.0, np.cumsum(x)) for x in (found.counts, found.counts * middles))
+    kernels.natural_breaks(counts, sums, below := np.empty(min(count, middles.size) - 1, np.int64))
+    return found.highs[below - 1]
 
 
 @operation
@@ -151,7 +162,7 @@ def class_areas(raster: Raster) -> Table:
     rows = np.empty((4, 0))
     if not is_rehearsing():
         (rows,) = survey(
-            [layer], functools.partial(_tally, repr(layer), grid), _joined, "areas", copies=16
+            [layer], functools.partial(_tally, repr(layer), grid), _joined, "areas", copies=12
         )
     names = names if layer.meaning.kind == "classes" else {}
     codes = np.union1d(
@@ -184,16 +195,14 @@ def _tally(name: str, grid: Grid, window: Window, steps: Array, block: Array) ->
     found = [np.empty((4, 0))]
     areas = cell_areas(grid, np.arange(*window[:2])[:, None], np.arange(*window[2:]))
     each_area = np.broadcast_to(areas, window.shape)
+    cells, metres = np.zeros(2**16, np.int64), np.zeros(2**16)
     for step, frame in zip(steps, block, strict=True):
-        values = frame[has_value := ~np.isnan(frame)]
-        if (is_odd := (values != np.rint(values)) | (np.abs(values) >= 2**15)).any():
-            message = f"'{name}' holds {values[is_odd][0]:g}, which is not a class."
+        if not np.isnan(odd := kernels.tally(blocks.dense(frame), each_area, cells, metres)):
+            message = f"'{name}' holds {odd:g}, which is not a class."
             raise InputError(f"{message} Cut it into some with `classify`.", "raster")
-        codes = values.astype(np.intp)
-        codes -= (lowest := codes.min(initial=0))
-        cells, metres = np.bincount(codes), np.bincount(codes, each_area[has_value])
-        seen = np.flatnonzero(cells)
-        found.append(np.array([np.full(seen.size, step), seen + lowest, cells[seen], metres[seen]]))
+        seen = np.flatnonzero(cells > 0)
+        found.append(np.array([np.full(seen.size, step), seen - 2**15, cells[seen], metres[seen]]))
+        cells[seen] = metres[seen] = 0
     return np.concatenate(found, axis=1)
 
 

@@ -17,7 +17,7 @@ from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.io.tables.columns import as_table, numeric_column
 from reefgrid.models.model import Model
-from reefgrid.spatial.distribution import summary_of, survey
+from reefgrid.spatial.distribution import cell_chances, summary_of, survey
 from reefgrid.spatial.place_tables import with_files
 from reefgrid.statistics.observations import Observations
 from reefgrid.tiling.layer import Layer, require_static
@@ -99,14 +99,6 @@ def variogram(
     )
 
 
-def _is_drawn(numbers: Array, share: float) -> Array:
-    """By a hash (splitmix64), so that the draw does not depend on the tiles."""
-    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray((bits >> np.uint64(11)) < share * 2**53)
-
-
 def _cells(layer: Layer, most: int) -> Observations:
     require_static(layer, "data")
     grid = layer.grid.require_regular(layer, "data")
@@ -135,10 +127,8 @@ def _cells(layer: Layer, most: int) -> Observations:
 def _draw(
     width: int, share: float, window: Window, steps: Array, block: Array
 ) -> tuple[Array, Array]:
-    rows, columns = np.nonzero(~np.isnan(block[0]))
-    numbers = (rows + window.top) * width + columns + window.left
-    chosen = _is_drawn(numbers, share)
-    return numbers[chosen], block[0, rows[chosen], columns[chosen]]
+    rows, columns = np.nonzero(~np.isnan(block[0]) & (cell_chances(window, width, 0) < share))
+    return (rows + window.top) * width + columns + window.left, block[0, rows, columns]
 
 
 def _joined(parts: Iterable[tuple[Array, Array]]) -> list[Array]:
@@ -147,7 +137,8 @@ def _joined(parts: Iterable[tuple[Array, Array]]) -> list[Array]:
 
 
 def _binned(found: Observations, cutoff: float | None, width: float | None, most: float) -> Array:
-    chosen = _is_drawn(np.arange(found.values.size), most / found.values.size)
+    count = found.values.size
+    chosen = cell_chances(Window(0, 1, 0, count), count, 0)[0] < most / count
     if not chosen.all():
         logger.info("The variogram uses %d of the %d points.", chosen.sum(), chosen.size)
     places, values = found.places[chosen], found.values[chosen]

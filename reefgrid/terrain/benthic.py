@@ -1,5 +1,6 @@
 """Parts of the seabed: bands of depth, and the Benthic Terrain Modeler's zones."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -114,7 +115,7 @@ def benthic_zones(
                 if not np.isnan(high):
                     fits &= each <= high if np.isnan(low) else each < high
             np.copyto(out, np.float32(code), where=fits)
-        out[np.isnan(sum(values))] = np.nan
+        np.copyto(out, np.nan, where=functools.reduce(np.logical_or, map(np.isnan, values)))
         return out
 
     labels = dict(zip([0, *codes.tolist()], ["Unclassified", *names], strict=True))

@@ -33,28 +33,30 @@ class Series:
 
     window: Window
     shared: bool = False
-    places: dict[int, tuple[Ref, int]] = field(default_factory=dict)
+    # For each step: its block, the steps of that, and its own place among them.
+    places: dict[int, tuple[Ref, list[int], int]] = field(default_factory=dict)
     nbytes: int = 0
 
     def record(self, planned: Planned) -> "Series":
         for covered, ref in planned:
             self.nbytes += blocks.block_bytes(covered.size, self.window)
-            for offset, step in enumerate(covered.tolist()):
-                self.places.setdefault(step, (ref, offset))
+            for offset, step in enumerate(steps := covered.tolist()):
+                self.places.setdefault(step, (ref, steps, offset))
         return self
 
     def take(self, steps: Array) -> Ref:
         """The block of these steps: a view if one task makes them all, otherwise a copy."""
         runs: list[tuple[Ref, int, int]] = []
-        for step in steps.tolist():
-            ref, offset = self.places[step]
+        ref, covered, offset = self.places[(wanted := steps.tolist())[0]]
+        if covered[offset : offset + len(wanted)] == wanted:
+            return ref.at(slice(offset, offset + len(wanted)))
+        for step in wanted:
+            ref, _, offset = self.places[step]
             if runs and runs[-1][0] is ref and runs[-1][2] == offset:
                 runs[-1] = ref, runs[-1][1], offset + 1
             else:
                 runs.append((ref, offset, offset + 1))
         views = [ref.at(slice(start, stop)) for ref, start, stop in runs]
-        if len(views) == 1:
-            return views[0]
         return Task(
             blocks.join_steps, *views, nbytes=blocks.block_bytes(steps.size, self.window)
         ).ref

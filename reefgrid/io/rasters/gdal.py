@@ -51,17 +51,27 @@ class StoredBands(Stored):
         bands = list(self.bands[first : first + len(out)])
         box = (window.top, window.bottom), (window.left, window.right)
         # A handle belongs to one thread, and closing it empties its share of GDAL's cache.
-        with _open(self.path) as file:
+        with _open(self.path, is_interleaved=self.chunks[0] > 4) as file:
             stored = file.read(bands, window=box)
             masks = file.read_masks(bands, window=box) if self.has_mask else None
             if self.alpha_band:  # GDAL makes a mask of it only for some data types.
                 masks = file.read([self.alpha_band] * len(bands), window=box)
         flip = self.orientation.flip_rows
+        self.packing.unpack_box(stored, (0, 0, 0), flip, out, (0, 0, 0), stored.shape)
         for step, band in enumerate(bands):
-            corner, packing = (step, 0, 0), self.packings.get(band, self.packing)
-            packing.unpack_box(stored, corner, flip, out, corner, (1, *window.shape))
+            if packing := self.packings.get(band):
+                corner = step, 0, 0
+                packing.unpack_box(stored, corner, flip, out, corner, (1, *window.shape))
         if masks is not None:
             out[(masks[:, ::-1] if flip else masks) == 0] = np.nan
+
+
+class _ManyBands(rasterio.DatasetReader):
+    """rasterio would list all the bands again for each one that it reads."""
+
+    @property
+    def indexes(self) -> range:
+        return range(1, self.count + 1)
 
 
 class _Guarded(io.BufferedReader):
@@ -78,7 +88,9 @@ class _Guarded(io.BufferedReader):
 
 
 @contextlib.contextmanager
-def _open(path: Location, with_sidecars: bool = False) -> Iterator[Any]:
+def _open(
+    path: Location, with_sidecars: bool = False, is_interleaved: bool = False
+) -> Iterator[Any]:
     source = path if isinstance(path, Path) else found(path)
     failures: list[Exception] = []
 
@@ -107,12 +119,16 @@ def _open(path: Location, with_sidecars: bool = False) -> Iterator[Any]:
     stem = uuid.uuid4().hex
     alias = stem + source.suffix
     try:
-        with (
-            rasterio.open(source)
-            if isinstance(source, Path)
-            else rasterio.open(alias, opener=opener) as file
-        ):
-            yield file
+        if not isinstance(source, Path):
+            with rasterio.open(alias, opener=opener) as file:
+                yield file
+        elif is_interleaved:
+            # Only GDAL's threaded reader can part the bands without caching a block for each.
+            with rasterio.Env(GTIFF_DIRECT_IO=True, GDAL_NUM_THREADS=2), _ManyBands(source) as file:
+                yield file
+        else:
+            with rasterio.open(source) as file:
+                yield file
     finally:
         if failures:
             raise failures[0] from None

@@ -97,6 +97,8 @@ class FileLayer(Layer):
             key = (f"read-{self.token}", plan.current_pass, *window, *block.tolist())
             task = Task(_read, places, window, self._first_wins, key=key)
             task.scratch = self._places[0][0].file.scratch_bytes(window)
+            if self._storage.steps > 1 and (span := block[-1] - block[0] + 1) > block.size:
+                task.scratch += int((1 + self._copies) * blocks.block_bytes(span, window))
             yield plan.computes(self, window, block, task, copies=self._copies)
 
     def _touching(self, step: int, window: Window) -> Sequence[Place]:
@@ -130,18 +132,29 @@ def _read(places: Sequence[Sequence[Place]], window: Window, first_wins: bool) -
     while start < len(places):
         here, stop = places[start], start + 1
         if len(here) == 1 and here[0].window & window == window:
-            file, step, at = here[0]
-            while stop < len(places) and _is_only(places[stop], file, step + stop - start):
+            while stop < len(places) and _follows(places[stop - 1][0], places[stop]):
                 stop += 1
-            file.read(step, window.within(at), out[start:stop])
+            file, first, at = here[0]
+            offsets = [each[0].step - first for each in places[start:stop]]
+            if offsets[-1] < len(offsets):
+                file.read(first, window.within(at), out[start:stop])
+            else:
+                file.read(
+                    first, window.within(at), span := allocate((offsets[-1] + 1, *window.shape))
+                )
+                out[start:stop] = span[offsets]
         else:
             _merge(here, window, first_wins, out[start])
         start = stop
     return blocks.mark_if_empty(out)
 
 
-def _is_only(places: Sequence[Place], file: Stored, step: int) -> bool:
-    return len(places) == 1 and places[0].file is file and places[0].step == step
+def _follows(before: Place, places: Sequence[Place]) -> bool:
+    """Whether a step comes next in the same file, or later in the same chunk."""
+    if len(places) != 1 or places[0].file is not before.file:
+        return False
+    gap, depth = places[0].step - before.step, before.file.chunks[0]
+    return gap == 1 or 0 < gap < depth - before.step % depth
 
 
 def _merge(places: Sequence[Place], window: Window, first_wins: bool, out: Array) -> None:

@@ -139,8 +139,13 @@ def _clean(pieces: list[Any]) -> pd.Series:
     """Text that looks the same is the same, so that tests and joins on it work."""
     cells = pa.chunked_array([pa.array(piece, pa.large_string()) for piece in pieces])
     if compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
-        return compute.ascii_trim_whitespace(cells).to_pandas().astype(str)
+        return pa.chunked_array(map(_trimmed, cells.chunks)).to_pandas().astype(str)
     return cells.to_pandas().astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
+
+
+def _trimmed(cells: Any) -> Any:
+    trimmed = compute.ascii_trim_whitespace(cells)
+    return cells if trimmed.equals(cells) else trimmed  # Which spares a copy's memory.
 
 
 def _is_footer(body: Rows, width: int) -> bool:

@@ -15,6 +15,7 @@ from reefgrid.tiling.tasks import Task
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nd", "n.d.", "null", "none", "-"})
 
+_SAMPLE = 20_000
 _UNIT = re.compile(r"\d ?(m|cm|km|ft|%|°C)$")
 _LABELS: tuple[str, ...] = ("id", "site", "station", "code", "transect", "name", "quadrat", "plot")
 _LABELS += ("sample", "tag", "colony", "no")
@@ -50,7 +51,9 @@ class _Column:
 
     def __init__(self, text: pd.Series, markers: Sequence[Any], is_text: bool) -> None:
         self.text = text
-        self._codes, uniques = pd.factorize(text)
+        is_varied = text.iloc[:_SAMPLE].nunique() > 0.9 * _SAMPLE  # Few repeats to be spared.
+        self._codes: Any
+        self._codes, uniques = (slice(None), text.array) if is_varied else pd.factorize(text)
         self._distinct = distinct = pd.Series(uniques, dtype=str)
         marker_text = pd.Series([str(marker) for marker in markers], dtype=str)
         self._marked_numbers = parse_numbers(marker_text).dropna()

@@ -71,7 +71,9 @@ def with_points(
         points = gpd.points_from_xy(xs, ys, crs=reference)
     points[~placed] = None
     table = table.assign(**{names["x"]: xs, names["y"]: ys})
-    result = gpd.GeoDataFrame(table.rename(columns={"geometry": "geometry_text"}), geometry=points)
+    result = gpd.GeoDataFrame(
+        table.rename(columns={"geometry": "geometry_text"}), geometry=points, copy=False
+    )
     result.attrs = known | {"coordinates": list(names.values())}
     return result
 

@@ -1,5 +1,6 @@
 """k-means of standardised predictors, with the curve from which to choose k."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import threadpoolctl
 from reefgrid.errors import InputError
 from reefgrid.models.design import Design, Method, Parts, Settings, require_shapes
 from reefgrid.models.methods.network import Network
+from reefgrid.models.problem import in_parallel
 from reefgrid_kernels.jit import Array
 
 _LONGEST_CURVE = 15
@@ -64,7 +66,8 @@ def _train(design: Design, settings: Settings) -> Clusters:
         message = f"There are only {distinct} different rows."
         raise InputError(f"{message} Ask for fewer `clusters`, or add rows.", "clusters")
     counts = range(1, min(max(_LONGEST_CURVE, count or 0), distinct) + 1)
-    curve = np.array([cluster(some, k, seed)[2] for k in counts]) * len(rows) / len(some)
+    trials = in_parallel(functools.partial(cluster, some, k, seed) for k in counts)
+    curve = np.array([squares for *_, squares in trials]) * len(rows) / len(some)
     return Clusters(*design.standardising(), cluster(rows, count or _elbow(curve), seed)[0], curve)
 
 

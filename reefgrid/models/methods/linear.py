@@ -71,7 +71,9 @@ class Standardised(NamedTuple):
         unscale = np.diag([1, *(1 / scales)])
         unscale[0, 1:] = -centres / scales
         used = [0] + [at for at, column in enumerate(design.columns, 1) if not column.is_reference]
-        matrix = np.column_stack([np.ones(design.response.size), design.standardised()])[:, used]
+        matrix = np.vstack(
+            [np.ones(design.response.size), (design.values - centres[:, None]) / scales[:, None]]
+        )[used].T
         names = ["intercept", *(design.columns[at - 1].name for at in used[1:])]
         return cls(matrix, unscale[:, used], names)
 
@@ -99,28 +101,26 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
 
     Returns them, their covariance, and the (row, class) probabilities.
     """
-    matrix, outputs = terms.matrix, range(1, len(design.classes))
-    observed = design.response[:, None] == np.arange(len(design.classes))
-    estimates = np.zeros((len(outputs), matrix.shape[1]))
+    columns, outputs = np.ascontiguousarray(terms.matrix.T), range(1, len(design.classes))
+    observed = design.response == np.arange(len(design.classes))[:, None]
+    estimates, scaled = np.zeros((len(outputs), len(columns))), np.empty_like(columns)
+
+    def information(i: int, j: int) -> Array:
+        variances = weights * (fitted[i] * ((i == j) - fitted[j]) + 1e-12 * (i == j))
+        return np.asarray(np.multiply(columns, variances, out=scaled) @ columns.T)
+
+    fitted = np.empty(observed.shape)
     for _ in range(_MAX_ITERATIONS if design.is_final else _MAX_ITERATIONS // 2):
-        links = np.column_stack([np.zeros(len(matrix)), matrix @ estimates.T])
-        fitted = np.exp(links - links.max(axis=1, keepdims=True))
-        fitted /= fitted.sum(axis=1, keepdims=True)
-        blocks = [
-            [
-                matrix.T
-                * (weights * (fitted[:, i] * ((i == j) - fitted[:, j]) + 1e-12 * (i == j)))
-                @ matrix
-                for j in outputs
-            ]
-            for i in outputs
-        ]
-        covariance = inverse(np.block(blocks))
-        step = covariance @ ((observed - fitted).T[1:] * weights @ matrix).ravel()
+        fitted[0], fitted[1:] = 0, estimates @ columns
+        fitted -= fitted.max(axis=0)
+        np.exp(fitted, out=fitted)
+        fitted /= fitted.sum(axis=0)
+        covariance = inverse(np.block([[information(i, j) for j in outputs] for i in outputs]))
+        step = covariance @ ((observed[1:] - fitted[1:]) * weights @ columns.T).ravel()
         largest = np.abs(step).max()
         estimates += step.reshape(estimates.shape) / max(largest / 10, 1)
         if largest <= 1e-9:
-            return estimates, covariance, fitted
+            return estimates, covariance, fitted.T
     if design.is_final:
         culprit = terms.names[np.abs(estimates[:, 1:]).max(axis=0).argmax() + 1]
         raise TooFewError(
@@ -129,7 +129,7 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
             "`method: random_forest`.",
             "predictors",
         )
-    return estimates, covariance, fitted
+    return estimates, covariance, fitted.T
 
 
 def deviance_of(fitted: Array, response: Array, weights: Array) -> float:
