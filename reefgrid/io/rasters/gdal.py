@@ -40,6 +40,7 @@ class StoredBands(Stored):
     packings: dict[int, Packing]
     has_mask: bool
     alpha_band: int | None
+    is_compressed: bool
 
     def scratch_bytes(self, window: Window) -> int:
         """GDAL also caches the whole of each strip that the window crosses."""
@@ -47,11 +48,23 @@ class StoredBands(Stored):
         beside = window.shape[0] * max(columns - window.shape[1], 0)
         return super().scratch_bytes(window) + depth * beside * self.packing.item_bytes
 
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        if self.chunks[0] <= 4 or not isinstance(self.path, Path):
+            with _open(self.path) as file:
+                yield file
+            return
+        # Only so can GDAL part interleaved bands without caching a block for each. Uncompressed,
+        # it would then not notice that a file had been cut short.
+        options = {"GTIFF_DIRECT_IO": True, "GDAL_NUM_THREADS": 2} if self.is_compressed else {}
+        with rasterio.Env(**options), _ManyBands(self.path) as file:
+            yield file
+
     def decode(self, first: int, window: Window, out: Array) -> None:
         bands = list(self.bands[first : first + len(out)])
         box = (window.top, window.bottom), (window.left, window.right)
         # A handle belongs to one thread, and closing it empties its share of GDAL's cache.
-        with _open(self.path, is_interleaved=self.chunks[0] > 4) as file:
+        with self._opened() as file:
             stored = file.read(bands, window=box)
             masks = file.read_masks(bands, window=box) if self.has_mask else None
             if self.alpha_band:  # GDAL makes a mask of it only for some data types.
@@ -88,9 +101,7 @@ class _Guarded(io.BufferedReader):
 
 
 @contextlib.contextmanager
-def _open(
-    path: Location, with_sidecars: bool = False, is_interleaved: bool = False
-) -> Iterator[Any]:
+def _open(path: Location, with_sidecars: bool = False) -> Iterator[Any]:
     source = path if isinstance(path, Path) else found(path)
     failures: list[Exception] = []
 
@@ -119,16 +130,12 @@ def _open(
     stem = uuid.uuid4().hex
     alias = stem + source.suffix
     try:
-        if not isinstance(source, Path):
-            with rasterio.open(alias, opener=opener) as file:
-                yield file
-        elif is_interleaved:
-            # Only GDAL's threaded reader can part the bands without caching a block for each.
-            with rasterio.Env(GTIFF_DIRECT_IO=True, GDAL_NUM_THREADS=2), _ManyBands(source) as file:
-                yield file
-        else:
-            with rasterio.open(source) as file:
-                yield file
+        with (
+            rasterio.open(source)
+            if isinstance(source, Path)
+            else rasterio.open(alias, opener=opener) as file
+        ):
+            yield file
     finally:
         if failures:
             raise failures[0] from None
@@ -171,7 +178,7 @@ def describe(path: Location, choices: Choices) -> Stored:
             (depth, rows, columns), stamps, period, bands,
             {band: packing(band) for band in bands if _differ(scalings[band - 1], scalings[first])},
             MaskFlags.per_dataset in file.mask_flag_enums[first],
-            file.count if has_alpha else None,
+            file.count if has_alpha else None, file.compression is not None,
             companions=_companions(file) if isinstance(path, Path) else (),
         )  # fmt: skip
 
