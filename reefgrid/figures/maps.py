@@ -8,7 +8,7 @@ import numpy as np
 
 from reefgrid.figures.picture import MUTED, panels, short, units_text
 from reefgrid.figures.thumbnails import Thumbnail
-from reefgrid.grid.grid import reproject
+from reefgrid.grid.grid import Grid, reproject
 from reefgrid.io.styles.ramps import Style, distinct, label_of, style_of
 from reefgrid_kernels.jit import Array
 
@@ -113,75 +113,61 @@ def raster_map(
     """Hidden surveys are left for `survey_marks`, so that a page's reader can turn them off."""
     grid, meaning, statistics = thumbnail.grid, thumbnail.meaning, thumbnail.statistics
     style = style_of(meaning, statistics, ramp, limits)
-    box = (
-        grid.west,
-        grid.west + grid.dx * grid.width,
-        grid.north - grid.dy * grid.height,
-        grid.north,
-    )
-    axes, (colours, norm) = _frame(figure, len(thumbnail.values), box, grid.crs), _colouring(style)
-    thinned = (each.iloc[:: len(each) // _MOST_POINTS + 1] for each in surveys)
-    x, y = np.unique(
-        np.hstack([np.empty((2, 0)), *(_places(each, grid.wkt) for each in thinned)]), axis=1
-    )
-    x = (x - box[0]) % 360 + box[0] if grid.is_geographic else x
-    is_shown = (box[0] <= x) & (x <= box[1]) & (box[2] <= y) & (y <= box[3])
-    dots = []
+    west, north = grid.west, grid.north
+    box = west, west + grid.dx * grid.width, north - grid.dy * grid.height, north
+    axes = _frame(figure, len(thumbnail.values), box, grid.crs)
+    colours, norm = _colouring(style)
     for ax, values, label in zip(axes, thumbnail.values, thumbnail.labels, strict=True):
-        image = ax.imshow(
-            values, colours, norm, extent=box, aspect=ax.get_aspect(), interpolation="nearest"
-        )
+        look = {"extent": box, "aspect": ax.get_aspect(), "interpolation": "nearest"}
+        image = ax.imshow(values, colours, norm, **look)
         ax.set_title(label)
-        if is_shown.any():
-            size = float(np.clip(45 / is_shown.sum() ** 0.5, 0.9, 4)) / len(axes) ** 0.2
-            dots = ax.plot(
-                x[is_shown],
-                y[is_shown],
-                "o",
-                ms=size,
-                mfc="black",
-                mec="white",
-                mew=size / 8,
-                label=_SURVEYS,
-                visible=not hides_surveys,
-            )
         if not statistics:
             ax.text(0.5, 0.5, "All nodata", ha="center", transform=ax.transAxes)
-    dots = [] if hides_surveys else dots
+    dots = _mark_surveys(axes, surveys, grid, box, is_visible=not hides_surveys)
     if style.kind == "classes":
-        present = set(np.unique(thumbnail.values).tolist()) if len(style.stops) > 8 else None
-        legend(
-            figure,
-            {s.label: s.colour for s in style.stops if present is None or s.value in present},
-            dots,
-        )
+        present = set(np.unique(thumbnail.values).tolist())
+        stops = [stop for stop in style.stops if len(style.stops) <= 8 or stop.value in present]
+        legend(figure, {stop.label: stop.colour for stop in stops}, dots)
         return
-    is_under, is_over = (
-        statistics.get("MINIMUM", norm.vmin) < norm.vmin,
-        statistics.get("MAXIMUM", 0) > norm.vmax,
-    )
-    ends = (
-        "both"
-        if style.kind == "steps"
-        else ("neither", "min", "max", "both")[is_under + 2 * is_over]
-    )
-    bar = figure.colorbar(
-        image, ax=axes, extend=ends, shrink=0.85, aspect=25, label=units_text(meaning.units)
-    )
-    bar.ax.yaxis.set_major_formatter(lambda value, _: label_of(round(value, 12), meaning))
-    if style.kind == "steps":
-        bar.set_ticks(norm.boundaries[::4], labels=[str(each) for each in range(0, 21, 4)])
-        bar.minorticks_off()
-    elif meaning.kind == "angle" and not limits:
+    bar = _colour_bar(figure, axes, image, thumbnail, is_stepped=style.kind == "steps")
+    if meaning.kind == "angle" and not limits and style.kind != "steps":
         bar.set_ticks([0, 90, 180, 270, 360], labels=list("NESWN"))
     if dots:
-        axes[-1].legend(
-            loc="best",
-            frameon=True,
-            handletextpad=0,
-            borderpad=0.25,
-            markerscale=3 / dots[0].get_markersize(),
-        )
+        scale = 3 / dots[0].get_markersize()
+        axes[-1].legend(frameon=True, handletextpad=0, borderpad=0.25, markerscale=scale)
+
+
+def _mark_surveys(
+    axes: list[Any], surveys: Sequence[Any], grid: Grid, box: Sequence[float], is_visible: bool
+) -> list[Any]:
+    """Returns what a legend should show of them."""
+    west, east, south, north = box
+    thinned = (each.iloc[:: len(each) // _MOST_POINTS + 1] for each in surveys)
+    places = np.hstack([np.empty((2, 0)), *(_places(each, grid.wkt) for each in thinned)])
+    x, y = np.unique(places, axis=1)
+    x = (x - west) % 360 + west if grid.is_geographic else x
+    if not (is_inside := (west <= x) & (x <= east) & (south <= y) & (y <= north)).any():
+        return []
+    size = float(np.clip(45 / is_inside.sum() ** 0.5, 0.9, 4)) / len(axes) ** 0.2
+    look = {"ms": size, "mfc": "black", "mec": "white", "mew": size / 8, "visible": is_visible}
+    dots = [ax.plot(x[is_inside], y[is_inside], "o", label=_SURVEYS, **look) for ax in axes]
+    return dots[-1] if is_visible else []
+
+
+def _colour_bar(
+    figure: Any, axes: list[Any], image: Any, thumbnail: Thumbnail, is_stepped: bool
+) -> Any:
+    norm, meaning, statistics = image.norm, thumbnail.meaning, thumbnail.statistics
+    is_under = is_stepped or statistics.get("MINIMUM", norm.vmin) < norm.vmin
+    is_over = is_stepped or statistics.get("MAXIMUM", 0) > norm.vmax
+    ends = ("neither", "min", "max", "both")[is_under + 2 * is_over]
+    units = units_text(meaning.units)
+    bar = figure.colorbar(image, ax=axes, extend=ends, shrink=0.85, aspect=25, label=units)
+    bar.ax.yaxis.set_major_formatter(lambda value, _: label_of(round(value, 12), meaning))
+    if is_stepped:
+        bar.set_ticks(norm.boundaries[::4], labels=[str(each) for each in range(0, 21, 4)])
+        bar.minorticks_off()
+    return bar
 
 
 def survey_marks(figure: Any, width: int) -> Array:
@@ -197,23 +183,13 @@ def survey_marks(figure: Any, width: int) -> Array:
 def point_map(figure: Any, table: Any, values: Any | None, label: str) -> None:
     """`values` is a numeric or a categorical column."""
     x, y = _places(table, table.crs.to_wkt())
-    if (
-        table.crs.is_geographic
-        and np.nanmax(x % 360) - np.nanmin(x % 360) < np.nanmax(x) - np.nanmin(x) - 1
-    ):
+    across = np.nanmax(x) - np.nanmin(x)
+    if table.crs.is_geographic and np.nanmax(x % 360) - np.nanmin(x % 360) < across - 1:
         x = x % 360
-    margin = 0.05 * max(np.nanmax(x) - np.nanmin(x), np.nanmax(y) - np.nanmin(y)) or 0.01
-    (ax,) = _frame(
-        figure,
-        1,
-        (
-            np.nanmin(x) - margin,
-            np.nanmax(x) + margin,
-            np.nanmin(y) - margin,
-            np.nanmax(y) + margin,
-        ),
-        table.crs,
-    )
+    (west, south), (east, north) = np.nanmin([x, y], axis=1), np.nanmax([x, y], axis=1)
+    margin = 0.05 * max(east - west, north - south) or 0.01
+    box = west - margin, east + margin, south - margin, north + margin
+    (ax,) = _frame(figure, 1, box, table.crs)
     look = {"s": float(np.clip(600 / x.size**0.5, 4, 30)), "linewidths": 0.2, "edgecolors": "white"}
     if values is None:
         ax.scatter(x, y, c=distinct(1), **look)

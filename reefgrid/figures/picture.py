@@ -53,7 +53,7 @@ class Picture:
         from matplotlib.figure import Figure
 
         with matplotlib.rc_context(_LOOK):
-            self.draw(figure := Figure(figsize=(5, 3.4)))
+            self.draw(figure := Figure(figsize=(5, 3.4), dpi=_DOTS_PER_INCH))
             if self.title:
                 figure.suptitle(textwrap.fill(self.title, int(12 * figure.get_figwidth())))
         return figure
@@ -63,11 +63,13 @@ class Picture:
 
     def png(self) -> bytes:
         import matplotlib
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
 
         figure, content = self.figure, io.BytesIO()
         with matplotlib.rc_context(_LOOK), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-            figure.savefig(content, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+            # savefig would lay it out twice.
+            FigureCanvasAgg(figure).print_png(content, metadata={"Software": None})
         return content.getvalue()
 
     def save(self, path: Path | str) -> None:

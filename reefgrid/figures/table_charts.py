@@ -55,10 +55,8 @@ def _key(figure: Any, groups: pd.Series, by: Names) -> None:
 
 
 def histogram(figure: Any, table: Any, columns: Names, by: Names) -> None:
-    groups, size = (
-        _groups(table, by[0] if by else None),
-        (4.2, 2.9) if len(columns) == 1 else (2.4, 2),
-    )
+    groups = _groups(table, by[0] if by else None)
+    size = (4.2, 2.9) if len(columns) == 1 else (2.4, 2)
     for ax, name in zip(panels(figure, len(columns), 4, size), columns, strict=True):
         values, levels = _numbers(table, name), groups.cat.categories
         parts = [values[(groups == level) & ~np.isnan(values)] for level in levels]
@@ -152,27 +150,18 @@ def series(figure: Any, table: Any, columns: Names, by: Names) -> None:
         ax.set_ylabel(label := _label(table, name))
         ax.margins(x=0.01)
         if "°C-weeks" in label or name.lower() == "dhw":
-            top = max(1.08 * np.nanmax(values, initial=0), 9)
-            ax.set_ylim(0, top)
-            highest = min(int(top // 4), 5)
-            for number in range(1, highest + 1):
-                ax.axhspan(
-                    4 * number,
-                    top if number == highest else 4 * number + 4,
-                    color=ALERT_COLOURS[2 + number],
-                    alpha=0.12,
-                    lw=0,
-                )
-                ax.axhline(4 * number, color=ALERT_COLOURS[2 + number], lw=0.7)
-                ax.text(
-                    1.005,
-                    4 * number,
-                    f"Alert Level {number}",
-                    va="center",
-                    fontsize=8,
-                    transform=ax.get_yaxis_transform(),
-                )
+            _alert_bands(ax, max(1.08 * np.nanmax(values, initial=0), 9))
     _key(figure, groups, by[:1])
+
+
+def _alert_bands(ax: Any, top: float) -> None:
+    ax.set_ylim(0, top)
+    highest, beside = min(int(top // 4), 5), ax.get_yaxis_transform()
+    for level in range(1, highest + 1):
+        start, colour = 4 * level, ALERT_COLOURS[2 + level]
+        ax.axhspan(start, top if level == highest else start + 4, color=colour, alpha=0.12, lw=0)
+        ax.axhline(start, color=colour, lw=0.7)
+        ax.text(1.005, start, f"Alert Level {level}", va="center", fontsize=8, transform=beside)
 
 
 def date_column(table: Any) -> str | None:
@@ -249,10 +238,8 @@ def comparison(figure: Any, table: Any, columns: Names, by: Names) -> None:
 
 
 def correlations(figure: Any, table: Any, columns: Names, by: Names) -> None:
-    names, matrix = (
-        [short(each, 20) for each in table.columns[1:]],
-        table.iloc[:, 1:].to_numpy(float),
-    )
+    names = [short(each, 20) for each in table.columns[1:]]
+    matrix = table.iloc[:, 1:].to_numpy(float)
     (ax,) = panels(figure, 1, 1, (min(0.36 * len(names) + 1.8, 9), min(0.36 * len(names) + 1, 8)))
     figure.colorbar(ax.imshow(matrix, "RdBu_r", vmin=-1, vmax=1), shrink=0.8, label="r")
     for (row, column), r in np.ndenumerate(matrix):

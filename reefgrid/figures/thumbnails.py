@@ -1,6 +1,7 @@
 """A few steps of a raster at about the size of a figure."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +36,7 @@ class Thumbnail:
     meaning: Meaning
     labels: Sequence[str]
 
-    @property
+    @functools.cached_property
     def statistics(self) -> dict[str, float]:
         known = self.values[np.isfinite(self.values)].astype(float)
         if not known.size:
@@ -93,35 +94,22 @@ def _sums(window: Window, steps: Array, block: Array) -> tuple[Array, Array]:
 def of_layer(layer: Layer) -> Thumbnail:
     """Streamed. A long series takes a first pass, to find its highest steps."""
     totals = np.zeros((2, layer.steps.size))
-    for steps, sums in (
-        map_blocks(_sums, [layer], "Surveying", 2) if layer.steps.size > MOST_STEPS else ()
-    ):
-        totals[:, steps] += sums
+    if layer.steps.size > MOST_STEPS:
+        for steps, sums in map_blocks(_sums, [layer], "Surveying", 2):
+            totals[:, steps] += sums
     steps, labels = telling_steps(layer, totals[0] / np.where(totals[1], totals[1], np.nan))
     if steps.size < layer.steps.size:
         layer = take_steps(layer, steps, require_times(layer, "data").take(steps))
     grid = _coarsened(layer.grid.require_regular(layer, "data"))
-    method = (
-        "mode"
-        if layer.meaning.is_categorical
-        else "nearest"
-        if layer.meaning.kind == "angle"
-        else "mean"
-    )
-    small = (
-        layer
-        if grid.window == layer.grid.window
-        else resampled(layer, grid, Interpolator(layer.grid, 0, 0), method)
-    )
+    small = layer
+    if grid.window != layer.grid.window:
+        blend = "nearest" if layer.meaning.kind == "angle" else "mean"
+        method = "mode" if layer.meaning.is_categorical else blend
+        small = resampled(layer, grid, Interpolator(layer.grid, 0, 0), method)
     values = np.empty((layer.steps.size, *grid.window.shape), np.float32)
     for window, steps, block in iter_blocks(small):
         values[steps, *window.slices] = block
-    return Thumbnail(
-        values,
-        grid,
-        layer.meaning,
-        labels,
-    ).cropped()
+    return Thumbnail(values, grid, layer.meaning, labels).cropped()
 
 
 @contextlib.contextmanager
@@ -153,10 +141,8 @@ def of_files(
         return Thumbnail(np.array(frames), grid, layer.meaning, labels)
 
     whole = read(layer.grid.window)
-    box, (down, across) = (
-        whole.occupied,
-        np.divide(layer.grid.window.shape, whole.grid.window.shape),
-    )
+    box = whole.occupied
+    down, across = np.divide(layer.grid.window.shape, whole.grid.window.shape)
     if max(down, across) == 1 or max(box.shape) > 0.7 * _SIDE:
         return whole.cropped()
     edges = np.multiply(box, [down, down, across, across]).round().astype(int).tolist()

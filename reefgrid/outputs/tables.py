@@ -6,20 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 import shapely
-from pyarrow import compute, csv
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
 from reefgrid.io.tables.room import require_room_for_workbook
 from reefgrid.locations import Location
-from reefgrid.tiling.scheduler import run_tasks
-from reefgrid.tiling.tasks import Task
+from reefgrid.outputs.delimited import write_csv
 
-_ROWS_AT_ONCE = 2**16
 _WORKSHEET_ROWS = 2**20
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def check_table(table: pd.DataFrame, path: Location) -> None:
@@ -48,7 +43,7 @@ def write_table(table: pd.DataFrame, path: Path, layer: str) -> None:
     """Write straight to `path`, which the caller publishes."""
     match path.suffix.lower():
         case ".csv":
-            _write_csv(_with_coordinates(table), path)
+            write_csv(_with_coordinates(table), path)
         case ".txt":
             plain = _with_coordinates(table)
             text = str(plain.iloc[0, 0]) if plain.shape == (1, 1) else plain.to_string(index=False)
@@ -94,66 +89,15 @@ def _vector(table: pd.DataFrame, layer: str, driver: str) -> memoryview:
 
 
 def _with_coordinates(table: Any) -> pd.DataFrame:
-    plain = pd.DataFrame(table, copy=True)
-    if shapes := getattr(table, "active_geometry_name", None):
-        geometry = table.geometry
-        plain = plain.drop(columns=shapes)
-        if (shapely.get_type_id(geometry.to_numpy()) > 0).any():
-            plain[shapes] = geometry.to_wkt()
-        elif not any(
-            plain[name].equals(x) for x in [geometry.x] for name in plain.select_dtypes("float")
-        ):
-            names = (
-                ("longitude", "latitude") if geometry.crs and geometry.crs.is_geographic else "xy"
-            )
-            for name, values in zip(names, (geometry.x, geometry.y), strict=True):
-                plain[f"point_{name}" if name in plain else name] = values
+    if not (shapes := getattr(table, "active_geometry_name", None)):
+        return pd.DataFrame(table)
+    plain, geometry = pd.DataFrame(table).drop(columns=shapes), table.geometry
+    if (shapely.get_type_id(geometry.to_numpy()) > 0).any():
+        plain[shapes] = geometry.to_wkt()
+        return plain
+    x = geometry.x
+    if not any(plain[name].equals(x) for name in plain.select_dtypes("float")):
+        names = ("longitude", "latitude") if geometry.crs and geometry.crs.is_geographic else "xy"
+        for name, values in zip(names, (x, geometry.y), strict=True):
+            plain[f"point_{name}" if name in plain else name] = values
     return plain
-
-
-def _csv_text(column: pd.Series) -> Any:
-    """An apostrophe stops a spreadsheet from running text as a formula."""
-    text = column.astype(str).where(column.notna())
-    is_formula = text.str.startswith(_FORMULA_STARTS, na=False)
-    if is_formula.any() and column.dtype.kind == "O":
-        is_formula &= column.astype(object).map(type).map(lambda kind: issubclass(kind, str))
-        text = text.mask(is_formula, "'" + text)
-    return pa.array(text, pa.string(), from_pandas=True)
-
-
-def _csv_column(column: pd.Series) -> Any:
-    if column.dtype.kind in "iuf":
-        return pa.array(column, from_pandas=True)
-    if column.dtype.kind == "M" and column.dt.tz is None and column.equals(column.dt.normalize()):
-        return pa.array(column).cast(pa.date32())
-    return _csv_text(column)
-
-
-def _write_csv(plain: pd.DataFrame, path: Path) -> None:
-    names = _csv_text(pd.Series(plain.columns, dtype=object))
-    table = pa.Table.from_arrays([_csv_column(x) for _, x in plain.items()], names.to_pylist())
-    texts = [names, *(column for column in table.columns if column.type == pa.string())]
-    needs_quotes = any(
-        compute.any(compute.match_substring_regex(x, '[",\r\n]')).as_py() for x in texts
-    )
-    quoting = "needed" if needs_quotes else "none"
-    if table.num_columns == 1 and table.column(0).null_count:  # Or its gaps would be blank lines.
-        table, quoting = table.cast(pa.schema([(names[0].as_py(), pa.string())])), "needed"
-        table = table.set_column(0, table.field(0), table.column(0).fill_null(""))
-
-    def lines(start: int) -> Any:
-        content, options = (
-            pa.BufferOutputStream(),
-            {"quoting_style": quoting, "quoting_header": quoting},
-        )
-        csv.write_csv(
-            table.slice(start, _ROWS_AT_ONCE),
-            content,
-            csv.WriteOptions(include_header=not start, **options),
-        )
-        return content.getvalue()
-
-    with path.open("wb") as file:
-        file.writelines(
-            run_tasks(Task(lines, start) for start in range(0, max(len(table), 1), _ROWS_AT_ONCE))
-        )

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from reefgrid.io.publishing import version_of
 from reefgrid.locations import Location
 from reefgrid.outputs.records import Written, note_written, up_to_date
-from reefgrid.report.page import heading, write_report
+from reefgrid.report.page import write_report
+from reefgrid.report.quoting import heading
 from reefgrid.report.record import Record
 from reefgrid.report.stac import items_of, write_stac
 from reefgrid.tiling.fingerprints import digest
@@ -22,10 +23,8 @@ def write_documents(record: Record, paths: Mapping[str, Location]) -> list[Writt
     warnings = sorted(
         {each for each in record.messages if each.is_warning and each.step != "outputs"}
     )
-    made_from, written = (
-        digest(record.catalog.read_bytes(), record.overrides, versions, drawn, warnings),
-        [],
-    )
+    made_from = digest(record.catalog.read_bytes(), record.overrides, versions, drawn, warnings)
+    written = []
     for kind, path in paths.items():
         is_whole = kind == "report" or all(map(version_of, items_of(path)))
         if is_whole and (earlier := up_to_date(path, made_from)):

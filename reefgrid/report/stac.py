@@ -45,66 +45,31 @@ def link_to(target: Location, folder: Location) -> str:
 
 def items_of(path: Location) -> list[Location]:
     """Those in its own folder that an earlier catalog of this name links to."""
-    folder, text = (
-        sibling(path, f"{path.stem}_items"),
-        (read_if_any(path) or b"").decode(errors="replace"),
-    )
+    folder, text = _items_folder(path), (read_if_any(path) or b"").decode(errors="replace")
     names = re.findall(rf'"\./{re.escape(quote(folder.name))}/([^"/]+\.json)"', text)
     return [folder / name for name in map(unquote, names) if not re.search(r"[/\\]", name)]
 
 
+def _items_folder(path: Location) -> Location:
+    return sibling(path, f"{path.stem}_items")
+
+
 def write_stac(record: Record, path: Location, title: str, description: str) -> None:
-    folder, links, now = (
-        sibling(path, f"{path.stem}_items"),
-        [],
-        datetime.datetime.now(datetime.UTC),
-    )
-    home = {"href": f"../{quote(path.name)}", "type": "application/json"}
-    taken, stale = set[str](), set(items_of(path))
+    folder, stale = _items_folder(path), set(items_of(path))
+    links, taken = [], set[str]()
     for product in record.products:
-        is_raster = isinstance(product.result, Layer)
-        files = (
-            product.destination.files(product.result)
-            if is_raster
-            else {product.destination.path: None}
-        )
+        files: Any = {product.destination.path: None}
+        if isinstance(product.result, Layer):
+            files = product.destination.files(product.result)
         for file, steps in files.items():
             name = file.name
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
-            asset = {
-                "href": link_to(file, folder),
-                "type": _MEDIA[file.suffix.lower()],
-                "title": product.name,
-                "roles": ["data"],
-            }
-            item = {
-                "type": "Feature",
-                "stac_version": _VERSION,
-                "stac_extensions": [],
-                "id": name,
-                "geometry": None,
-                "properties": {"title": product.name, "datetime": f"{now:%Y-%m-%dT%H:%M:%SZ}"},
-                "links": [{"rel": "root", **home}, {"rel": "parent", **home}],
-                "assets": {"data": asset},
-            }
-            if is_raster:
-                _describe_raster(item, product, steps)
-            elif (
-                getattr(product.result, "crs", None)
-                and np.isfinite(product.result.total_bounds).all()
-            ):
-                item |= _footprint(product.result.crs.to_wkt(), *_bounds(product.result))
-            _write_json(folder / f"{name}.json", item)
+            _write_json(folder / f"{name}.json", _item(name, product, file, steps, path))
             stale.discard(folder / f"{name}.json")
-            links.append(
-                {
-                    "rel": "item",
-                    "href": f"./{quote(folder.name)}/{quote(name)}.json",
-                    "type": "application/geo+json",
-                }
-            )
+            href = f"./{quote(folder.name)}/{quote(name)}.json"
+            links.append({"rel": "item", "href": href, "type": _MEDIA[".geojson"]})
     root = {"rel": "root", "href": f"./{quote(path.name)}", "type": "application/json"}
     about = {"id": record.catalog.stem, "title": title, "description": description or title}
     _write_json(
@@ -112,6 +77,29 @@ def write_stac(record: Record, path: Location, title: str, description: str) -> 
     )
     for file in stale:
         remove(file)
+
+
+def _item(
+    name: str, product: Product, file: Location, steps: Any, root: Location
+) -> dict[str, Any]:
+    home, result = {"href": f"../{quote(root.name)}", "type": "application/json"}, product.result
+    asset = {"href": link_to(file, _items_folder(root)), "type": _MEDIA[file.suffix.lower()]}
+    now = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+    item = {
+        "type": "Feature",
+        "stac_version": _VERSION,
+        "stac_extensions": [],
+        "id": name,
+        "geometry": None,
+        "properties": {"title": product.name, "datetime": now},
+        "links": [{"rel": "root", **home}, {"rel": "parent", **home}],
+        "assets": {"data": asset | {"title": product.name, "roles": ["data"]}},
+    }
+    if isinstance(result, Layer):
+        _describe_raster(item, product, steps)
+    elif getattr(result, "crs", None) and np.isfinite(result.total_bounds).all():
+        item |= _footprint(result.crs.to_wkt(), *_bounds(result))
+    return item
 
 
 def _bounds(table: Any) -> tuple[float, ...]:
@@ -125,11 +113,9 @@ def _footprint(wkt: str, *bounds: float) -> dict[str, Any]:
     """A box that crosses 180° has its west beyond its east, and is two polygons."""
     west, south, east, north = transform_bounds(wkt, LONGITUDE_LATITUDE, *bounds)
     south, north = max(south, -90), min(north, 90)
-    west, east = (
-        (-180, 180)
-        if east - west >= 360 - 1e-6
-        else ((west + 180) % 360 - 180, 180 - (180 - east) % 360)
-    )
+    if east - west >= 360 - 1e-6:
+        west, east = -180, 180
+    west, east = (west + 180) % 360 - 180, 180 - (180 - east) % 360
     spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
     boxes = [shapely.box(start, south, stop, north) for start, stop in spans]
     shape = boxes[0] if len(boxes) == 1 else shapely.MultiPolygon(boxes)
@@ -153,9 +139,10 @@ def _describe_raster(item: dict[str, Any], product: Product, steps: Any) -> None
         "proj:shape": [grid.height, grid.width],
         "proj:transform": list(grid.transform)[:6],
     }
-    properties |= ({} if code else {"proj:wkt2": grid.wkt}) | (
-        {"description": meaning.long_name} if meaning.long_name else {}
-    )
+    if not code:
+        properties["proj:wkt2"] = grid.wkt
+    if meaning.long_name:
+        properties["description"] = meaning.long_name
     span = None
     if layer.times and layer.is_dated:
         span = layer.times.starts[steps[0]], layer.times.ends[steps[-1]]
@@ -171,9 +158,9 @@ def _describe_raster(item: dict[str, Any], product: Product, steps: Any) -> None
             "end_datetime": f"{last}T23:59:59Z",
         }
     nodata = "nan" if np.isnan(encoding.nodata) else encoding.nodata
-    item["assets"]["data"] |= {"data_type": encoding.dtype, "nodata": nodata} | (
-        {"unit": meaning.units} if meaning.units else {}
-    )
+    item["assets"]["data"] |= {"data_type": encoding.dtype, "nodata": nodata}
+    if meaning.units:
+        item["assets"]["data"]["unit"] = meaning.units
 
 
 def _write_json(path: Location, content: dict[str, Any]) -> None:
