@@ -24,16 +24,32 @@ COG = (
 )
 
 
+COLUMNS = [
+    "Operation",
+    "Peer",
+    "Small",
+    "Large",
+    "Takes",
+    "Peer takes",
+    "Growth",
+    "MB",
+    "Peer's MB",
+    "Results",
+]
+
+
+def words_in(value):
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from words_in(each)
+    else:
+        yield value
+
+
 def sources_of(case):
-    words = json.dumps(
-        [x for _, x in case.steps] if isinstance(case.steps, list) else ["chlorophyll"]
-    )
-    used = (
-        x
-        for x in SOURCES
-        if any(f'{before}"{x}"{after}' in words for before in (": ", "[", ", ") for after in ",}]")
-    )
-    return {name: SOURCES[name] | {"path": f"../{SOURCES[name]['path']}"} for name in used}
+    is_code = isinstance(case.steps, str)
+    words = ["chlorophyll"] if is_code else list(words_in([given for _, given in case.steps]))
+    return {name: x | {"path": f"../{x['path']}"} for name, x in SOURCES.items() if name in words}
 
 
 def catalog_of(case):
@@ -80,7 +96,7 @@ def measure(case, folder, repeats, judge, warms):
         "python": [PYTHON, "-c", script_of(case)],
         "peer": [*words, "out.tif", *COG.split()]
         if words[0].startswith("gdal")
-        else [PYTHON, HERE / "peers.py", *words],
+        else [PYTHON, HERE / "peer.py", *words],
     }
     for name in commands:
         (folder / name).mkdir(exist_ok=True)
@@ -109,61 +125,47 @@ def measure(case, folder, repeats, judge, warms):
     return found, judge.stdout.readline().strip()
 
 
+def row_of(name, case, small, large, verdict):
+    def ratios(found):
+        sides = (found.get(side) for side in ("catalog", "python"))
+        return " / ".join(f"{found['peer'][0] / x[0]:.1f}" if x else "-" for x in sides)
+
+    own = next(iter(large))
+    (seconds, megabytes), (peer_seconds, peer_megabytes) = large[own], large["peer"]
+    program = case.peer.split()[0]
+    peer = program if program.startswith("gdal") else program.split("_")[0]
+    times = f"{seconds:.2f} s", f"{peer_seconds:.2f} s", f"{seconds / small[own][0]:.1f}"
+    memory = f"{megabytes:.0f}", f"{peer_megabytes:.0f}"
+    return [name, peer, ratios(small), ratios(large), *times, *memory, verdict]
+
+
+def show(cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def main(options, root):
     folders = [root / f"everything_{scale}" for scale in options.scales]
     for folder, scale in zip(folders, options.scales, strict=True):
         if not (folder / "forest.rgm").exists():
             folder.mkdir(parents=True, exist_ok=True)
             subprocess.run([PYTHON, HERE / "layouts.py", folder, str(scale)], check=True)
-    print(
-        "| Operation | Peer | Small | Large | Peer, large | Catalog | Python | MB | Peer's "
-        "MB | Growth | Differ |",
-        "|---" * 11 + "|",
-        sep="\n",
-    )
-    with subprocess.Popen(
-        [PYTHON, HERE / "agree.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as judge:
+    show(COLUMNS)
+    show(["---"] * len(COLUMNS))
+    faults, pipes = [], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    # The judge is another process, since a child's peak memory starts at its parent's.
+    with subprocess.Popen([PYTHON, HERE / "agree.py"], **pipes) as judge:
         for name, case in CASES.items():
-            if options.cases and not any(name.startswith(each) for each in options.cases):
+            if options.cases and not name.startswith(tuple(options.cases)):
                 continue
             try:
                 runs = [measure(case, x, options.repeats, judge, x == folders[0]) for x in folders]
             except SystemExit:
-                print(f"| {name} | FAILED |", flush=True)
+                faults.append(name)
                 continue
-            (small, _), (large, verdict) = runs[0], runs[-1]
-            own, peer = (
-                next(iter(large)),
-                case.peer.split()[0]
-                .split("_")[0]
-                .replace("gdal", "GDAL", 1)[: 4 if "gdal" in case.peer else None],
-            )
-
-            def ratio(found, contender):
-                return (
-                    f"{found['peer'][0] / found[contender][0]:.1f}" if contender in found else "-"
-                )
-
-            cells = [
-                name,
-                peer,
-                f"{ratio(small, 'catalog')} / {ratio(small, 'python')}",
-                f"{large[own][0]:.2f} s",
-                f"{large['peer'][0]:.2f} s",
-            ]
-            cells += [
-                ratio(large, "catalog"),
-                ratio(large, "python"),
-                f"{large[own][1]:.0f}",
-                f"{large['peer'][1]:.0f}",
-            ]
-            print(
-                "|",
-                " | ".join([*cells, f"{large[own][0] / small[own][0]:.1f}", verdict]),
-                "|",
-                flush=True,
-            )
+            show(row_of(name, case, runs[0][0], *runs[-1]))
+            faults += [name] * any("DIFFERENT" in verdict for _, verdict in runs)
+    if faults:
+        sys.exit(f"These failed, or differ from their peers: {'; '.join(faults)}")
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

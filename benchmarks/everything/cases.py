@@ -23,7 +23,7 @@ YEARS, PREDICTORS = [2019, 2021], [f"x{k}" for k in range(6)]
 
 
 class Case(NamedTuple):
-    """Each step may use the one before as `x`. `peer` is a GDAL command or a function in peers.py.
+    """Each step may use the one before as `x`. `peer` is a GDAL command or a function in peers/.
 
     Results agree within `tolerance`. It is None where the two are not meant to be equal.
     """

@@ -1,0 +1,1 @@
+"""Plain scripts that hold everything in memory and import only what they use."""
