@@ -1,4 +1,4 @@
-"""The log-density of a beta regression with smooth terms, its gradient, and its predictions.
+"""The log-density of a beta regression with smooth terms, and its gradient.
 
 The effects are b = A(θ) z, where z has a prior of precision about D, and θ holds the smooths'
 deviations and length scales. Given a quadratic likelihood with curvature H and linear term h, z
@@ -35,8 +35,10 @@ class Rows(NamedTuple):
 
 
 class Structure(NamedTuple):
-    # (block, 4): its first effect, the one after its last, and its places in θ, or -1 for no
-    # length.
+    """How the effects depend on θ, which of them share rows, and the priors."""
+
+    # (block, 4): its first effect, the one after its last, and the places in θ of its deviation
+    # and its length scale, which is -1 if it has none.
     blocks: Array
     # For each effect: its knot's position, the first effect that it shares rows with, and the
     # effect after the last that its z moves.
@@ -367,50 +369,3 @@ def log_density(
     _backward(factor, firsts, v)
     _through_theta(structure, factor, change, inverse, vectors, gradient[size:])
     return total
-
-
-@fused_kernel
-def drawn_links(
-    dense: Array, effects: Array, paths: Array, places: Array, shares: Array, out: Array
-) -> None:
-    """Each (cell, draw) link, from (column, cell) values and (column, draw) effects.
-
-    Each process adds a value between two (place, draw) rows of `paths`.
-    """
-    whole = len(dense) - len(dense) % 4
-    for cell in range(len(out)):
-        total = out[cell]
-        total[:] = 0
-        for at in range(0, whole, 4):
-            a, b, c, d = effects[at], effects[at + 1], effects[at + 2], effects[at + 3]
-            xa, xb, xc, xd = (
-                dense[at, cell],
-                dense[at + 1, cell],
-                dense[at + 2, cell],
-                dense[at + 3, cell],
-            )
-            for draw in range(total.size):
-                total[draw] += xa * a[draw] + xb * b[draw] + xc * c[draw] + xd * d[draw]
-        for at in range(whole, len(dense)):
-            a, xa = effects[at], dense[at, cell]
-            for draw in range(total.size):
-                total[draw] += xa * a[draw]
-        for process in range(len(places)):
-            a, b, share = (
-                paths[places[process, cell]],
-                paths[places[process, cell] + 1],
-                shares[process, cell],
-            )
-            for draw in range(total.size):
-                total[draw] += a[draw] + share * (b[draw] - a[draw])
-
-
-@fused_kernel
-def expected(links: Array, odds_low: Array, odds_high: Array) -> None:
-    """Turn (cell, draw) links into the mean response, zeros and ones included, in place."""
-    for cell in range(len(links)):
-        row = links[cell]
-        for draw in range(row.size):
-            against = exp(-min(max(np.float64(row[draw]), -_MOST_LINK), _MOST_LINK))
-            low, high = 1 + against * odds_low[draw], 1 + against * odds_high[draw]
-            row[draw] = (low * against + high) / (low * high * (1 + against))

@@ -245,10 +245,9 @@ def forest_predictions(
                 weight += weights[row]
                 total += weights[row] * observed[row]
                 is_mixed |= observed[row] != observed[node[0]]
+            can_split = is_mixed and node.size >= 2 * min_leaf and depth < max_depth
             best, best_column, threshold, has_varied = -1.0, -1, 0.0, False
-            for tried in range(
-                n_columns if is_mixed and node.size >= 2 * min_leaf and depth < max_depth else 0
-            ):
+            for tried in range(n_columns if can_split else 0):
                 if tried >= tries and has_varied:
                     break
                 other = tried + _draw(state, n_columns - tried)

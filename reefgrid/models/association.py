@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,12 +62,12 @@ def association_rules(
     table = as_table(data, "data")
     names = require_columns(table, columns, "columns")
     require_columns(table, [by] if by else [], "by")
-    require_columns(table[names], list(breaks or {}), "breaks", "`columns`")
-    limits = {"bins": (bins, 2, MOST_LEVELS), "max_items": (max_items, 2, 10)}
-    limits |= {"min_support": (min_support, 0.001, 1), "min_confidence": (min_confidence, 0, 1)}  # type: ignore[dict-item]
-    for key, (value, low, high) in limits.items():
-        if not low <= value <= high:
-            raise InputError(f"`{key}` must be from {low} to {high}, not {value}.", key)
+    breaks = breaks or {}
+    require_columns(table[names], list(breaks), "breaks", "`columns`")
+    _require_within("bins", bins, 2, MOST_LEVELS)
+    _require_within("max_items", max_items, 2, 10)
+    _require_within("min_support", min_support, 0.001, 1)
+    _require_within("min_confidence", min_confidence, 0, 1)
     # Within a choice of columns, no more than 1 / support sets of items can be that common.
     most = sum(math.comb(len(names), size) for size in range(1, max_items + 1)) / min_support
     if most > _MOST_ITEMSETS:
@@ -75,36 +75,21 @@ def association_rules(
         raise InputError(message, "max_items")
     with needs_extra("models", "`association_rules`"):
         from mlxtend import frequent_patterns
-    items = pd.DataFrame({x: _items(table, x, bins, (breaks or {}).get(x)) for x in names})
-    require_memory(
-        "The items",
-        len(table) * int(items.nunique().sum()) * (max_items + 2),
-        "or use fewer `columns`",
-    )
-    marks, rows = pd.get_dummies(items, prefix="", prefix_sep=""), []
+
+    items = pd.DataFrame({name: _items(table, name, bins, breaks.get(name)) for name in names})
+    needed = len(table) * int(items.nunique().sum()) * (max_items + 2)
+    require_memory("The items", needed, "or use fewer `columns`")
+    marks = pd.get_dummies(items, prefix="", prefix_sep="")
     groups = marks.groupby(table[by].to_numpy()) if by else [(None, marks)]
-    for group, part in () if is_rehearsing() or marks.empty else groups:
-        common = frequent_patterns.apriori(part, min_support, True, max_items, low_memory=True)
-        supports = dict(zip(common.itemsets, common.support, strict=True))
-        for itemset, support in supports.items():
-            for outcome in sorted(itemset) if len(itemset) > 1 else ():
-                confidence = support / supports[itemset - {outcome}]
-                if confidence >= min_confidence - 1e-12:
-                    conditions, lift = (
-                        " and ".join(sorted(itemset - {outcome})),
-                        confidence / supports[frozenset([outcome])],
-                    )
-                    rows.append(
-                        (
-                            group,
-                            conditions,
-                            outcome,
-                            support,
-                            confidence,
-                            lift,
-                            round(support * len(part)),
-                        )
-                    )
+    rows = []
+    if not (is_rehearsing() or marks.empty):
+        for group, part in groups:
+            common = frequent_patterns.apriori(
+                part, min_support, use_colnames=True, max_len=max_items, low_memory=True
+            )
+            supports = dict(zip(common.itemsets, common.support, strict=True))
+            rows += [(group, *rule) for rule in _rules(supports, min_confidence, len(part))]
+
     key = f"{by}_" if by in _COLUMNS else by or "group"
     result = pd.DataFrame(rows, columns=[key, *_COLUMNS])
     result = result.sort_values(
@@ -115,14 +100,33 @@ def association_rules(
     return result
 
 
+def _require_within(argument: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(f"`{argument}` must be from {low} to {high}, not {value}.", argument)
+
+
+def _rules(
+    supports: Mapping[frozenset[str], float], min_confidence: float, n_rows: int
+) -> Iterator[tuple[str, str, float, float, float, int]]:
+    """The `_COLUMNS` of each rule that takes one item of a common set for its outcome."""
+    for itemset, support in supports.items():
+        if len(itemset) < 2:
+            continue
+        for outcome in sorted(itemset):
+            conditions = itemset - {outcome}
+            confidence = support / supports[conditions]
+            if confidence >= min_confidence - 1e-12:
+                text = " and ".join(sorted(conditions))
+                lift = confidence / supports[frozenset([outcome])]
+                yield text, outcome, support, confidence, lift, round(support * n_rows)
+
+
 def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> Any:
+    """Each row's value as a statement, such as `zone = flat` or `2 < depth <= 5`."""
     column = table[name]
     if cuts is None and (is_words(column) or column.nunique() <= bins):
-        return (
-            as_labels(column)
-            .map(lambda label: f"{name} = {label}", na_action="ignore")
-            .to_numpy(object)
-        )
+        items = as_labels(column).map(lambda label: f"{name} = {label}", na_action="ignore")
+        return items.to_numpy(object)
     values = numeric_column(table, name, "columns")
     if cuts is None:
         known = values[np.isfinite(values)]
@@ -138,7 +142,9 @@ def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> An
 
 def _shortest(cut: float, values: Array) -> float:
     """Rounded to read well, but not past more than 1% of the values."""
-    rounded = (float(f"{cut:.{digits}g}") for digits in range(2, 11))
-    return next(
-        (x for x in rounded if abs(np.mean(values <= x) - np.mean(values <= cut)) <= 0.01), cut
-    )
+    share = np.mean(values <= cut)
+    for digits in range(2, 11):
+        rounded = float(f"{cut:.{digits}g}")
+        if abs(np.mean(values <= rounded) - share) <= 0.01:
+            return rounded
+    return cut

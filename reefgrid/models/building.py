@@ -1,6 +1,5 @@
 """From a problem to a model: choose, fit, validate and explain."""
 
-import contextlib
 import functools
 import logging
 import time
@@ -10,19 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from reefgrid.errors import InputError, TooFewError
+from reefgrid.errors import TooFewError
 from reefgrid.models import explaining
+from reefgrid.models.announcing import announce
 from reefgrid.models.design import Fitted, Parts, Pipeline
-from reefgrid.models.folds import Request, Scheme, located
+from reefgrid.models.folds import Request, Scheme
 from reefgrid.models.methods import forest, method_named
-from reefgrid.models.model import BINARY, Model, Records
-from reefgrid.models.plain import as_json
-from reefgrid.models.problem import Choice, Problem, compacted, in_parallel, steady_libraries
-from reefgrid.models.scores import as_columns, report
+from reefgrid.models.model import Model, Records
+from reefgrid.models.plain import as_columns, as_json
+from reefgrid.models.problem import Choice, Problem, in_parallel, steady_libraries
+from reefgrid.models.reporting import report
 from reefgrid.models.selection import Selection
+from reefgrid.models.sources import with_sources
+from reefgrid.models.stand_ins import stand_in
 from reefgrid.models.storage import remembered
 from reefgrid.models.terms import Term
-from reefgrid.models.training import Training, summarised
+from reefgrid.models.training import Training
 from reefgrid.tiling.operation import is_rehearsing
 from reefgrid.tiling.progress import progress_bar
 from reefgrid_kernels.jit import Array
@@ -35,54 +37,46 @@ _MOST_REFERENCE_VALUES = 5000
 def build(problem: Problem, request: Request, selection: Selection) -> Model:
     training = problem.training
     if is_rehearsing():
-        parts = [*method_named(problem.method).parts, *selection.parts]
-        parts += ["search", "alert_level", problem.variants.parameter] if problem.variants else []
-        parts += _transforms(problem.terms)
-        parts += ["trends", "common_trends"] * any(x.factors[0].kind == "gp" for x in problem.terms)
+        parts = _expected_parts(problem, selection)
         return stand_in(training, problem.method, parts, request.kind != "none", problem.terms)
-    everything = np.arange(training.rows.size)
     scheme, held = _folds(problem, request, selection)
-    made_from: list[Any] = [
-        problem.method,
-        problem.settings,
-        problem.terms,
-        selection,
-        training.predictors,
-    ]
-    made_from += [
-        replace(training.response, observed=np.empty(0)),
-        scheme.name,
-        scheme.groups,
-        held,
-    ]
-    made_from += [
-        training.rows,
-        training.observed,
-        *training.values.values(),
-        *(problem.variants or ()),
-    ]
 
     def fitted() -> Model:
         started = time.perf_counter()
-        choice, found = selection.choose(problem, scheme, everything)
+        choice, found = selection.choose(problem, scheme, training.everything)
         if problem.method == "random_forest":
-            forest.require_room(problem.design(choice, everything), choice.settings, len(held) + 1)
+            design = problem.design(choice, training.everything)
+            forest.require_room(design, choice.settings, len(held) + 1)
         if training.response.outcome == "cluster":
             return _clusters(problem, choice, found)
         return _validated(problem, selection, scheme, held, choice, found, started)
 
     with steady_libraries():
-        return announced(remembered(fitted, *made_from), training)
+        model = remembered(fitted, *problem.identity, selection, scheme.name, scheme.groups, held)
+    announce(model)
+    return with_sources(model, training.table)
+
+
+def _expected_parts(problem: Problem, selection: Selection) -> list[str]:
+    """Those that come of the method, the selection and the terms."""
+    parts = [*method_named(problem.method).parts, *selection.parts]
+    if problem.variants:
+        parts += ["search", "alert_level", problem.variants.parameter]
+    parts += _transforms(problem.terms)
+    if any(term.factors[0].kind == "gp" for term in problem.terms):
+        parts += ["trends", "common_trends"]
+    return parts
 
 
 def _folds(problem: Problem, request: Request, selection: Selection) -> tuple[Scheme, Array]:
     """Only the default gives way, to no validation, when there are too few surveys for it."""
-    training, everything = problem.training, np.arange(problem.training.rows.size)
-    nothing, scheme = np.zeros((0, everything.size), bool), request.scheme(training)
+    training = problem.training
+    scheme = request.scheme(training)
+    nothing = np.zeros((0, training.rows.size), bool)
     if request.kind == "none":
         return scheme, nothing
     try:
-        held = scheme.split(everything)
+        held = scheme.split(training.everything)
         if any(np.unique(training.observed[~marks]).size < 2 for marks in held):
             raise TooFewError("Without one of the folds, the response never varies. Add surveys.")
     except TooFewError as error:
@@ -104,20 +98,17 @@ def _validated(
     started: float,
 ) -> Model:
     """Each fold is predicted by a model whose terms and settings were chosen without it."""
-    everything = np.arange(problem.training.rows.size)
-    kept, choices = [everything[~marks] for marks in held], []
-    with progress_bar("Selecting" if selection.parts else None, len(held)) as advance:
-        for rows in kept:
-            try:
-                choices.append(selection.choose(problem, scheme, rows)[0])
-            except TooFewError as error:
-                message = f"Cannot validate the selection for '{problem.training.response.name}'."
-                raise TooFewError(f"{message} Within a fold: {error}", "validation") from None
-            advance(1)
-    calls = [functools.partial(problem.fit, choice, everything, True)]
-    calls += [functools.partial(problem.fit, choice, rows) for rows in kept]
-    alone = int(method_named(problem.method).uses_all_cores)
-    final, *fold_fits = in_parallel(calls[:alone]) + in_parallel(calls[alone:])
+    method = method_named(problem.method)
+    everything = problem.training.everything
+    kept = [everything[~marks] for marks in held]
+    choices = _fold_choices(problem, selection, scheme, kept)
+    fit_final = functools.partial(problem.fit, choice, everything, is_final=True)
+    fit_folds = [functools.partial(problem.fit, choice, rows) for rows in kept]
+    if method.uses_all_cores:
+        final = fit_final()
+        fold_fits = in_parallel(fit_folds)
+    else:
+        final, *fold_fits = in_parallel([fit_final, *fit_folds])
 
     def held_out(own: Choice, fitted: Pipeline, marks: Array) -> Array:
         fitted = fitted if own == choice else problem.fit(own, everything[~marks])
@@ -125,24 +116,34 @@ def _validated(
 
     each = zip(choices, fold_fits, held, strict=True)
     predictions = in_parallel(functools.partial(held_out, *fold) for fold in each)
-    training, design = _as_chosen(problem, choice), problem.design(choice, everything)
-    if training.response.outcome == "class":
-        described = method_named(problem.method).describe(
-            final.estimator.estimator, compacted(design), choice.settings
-        )
-    else:
-        described = method_named(problem.method).describe(final.estimator, design, choice.settings)
-    found |= described | _transforms(choice.terms)
+    training = _as_chosen(problem, choice)
+    found |= problem.describe(choice, final) | _transforms(choice.terms)
     if problem.method == "beta_regression":
-        from reefgrid.models.methods.beta_regression import trends
+        from reefgrid.models.bayes.trends import trends
 
         found |= trends(final, training)
-    dropped = [name for name in problem.training.values if name not in training.values]
-    settings = dict(choice.settings) | ({"dropped": dropped} if dropped else {})
+    settings = dict(choice.settings)
+    if dropped := [name for name in problem.training.values if name not in training.values]:
+        settings["dropped"] = dropped
     found["metrics"] = found.get("metrics", {}) | {"seconds": time.perf_counter() - started}
     return assembled(
         training, problem.method, settings, final, fold_fits, scheme.name, held, predictions, found
     )
+
+
+def _fold_choices(
+    problem: Problem, selection: Selection, scheme: Scheme, kept: Sequence[Array]
+) -> list[Choice]:
+    choices = []
+    with progress_bar("Selecting" if selection.parts else None, len(kept)) as advance:
+        for rows in kept:
+            try:
+                choices.append(selection.choose(problem, scheme, rows)[0])
+            except TooFewError as error:
+                message = f"Cannot validate the selection for '{problem.training.response.name}'."
+                raise TooFewError(f"{message} Within a fold: {error}", "validation") from None
+            advance(1)
+    return choices
 
 
 def _as_chosen(problem: Problem, choice: Choice) -> Training:
@@ -152,15 +153,8 @@ def _as_chosen(problem: Problem, choice: Choice) -> Training:
     """
     training = problem.training
     used = {name for term in choice.terms or problem.terms for name in term.names}
-    values = {
-        x: y for x, y in problem.values(choice, np.arange(training.rows.size)).items() if x in used
-    }
-    predictors = (
-        summarised(x, values[x.name], training.response)
-        for x in training.predictors
-        if x.name in used
-    )
-    return replace(training, values=values, predictors=tuple(predictors))
+    values = problem.values(choice, training.everything)
+    return replace(training, values=values).restricted_to(used).summarised()
 
 
 def _transforms(terms: Sequence[Term]) -> Parts:
@@ -170,17 +164,20 @@ def _transforms(terms: Sequence[Term]) -> Parts:
 
 
 def _clusters(problem: Problem, choice: Choice, found: Parts) -> Model:
-    everything, training = np.arange(problem.training.rows.size), _as_chosen(problem, choice)
-    final = problem.fit(choice, everything, True)
-    found |= method_named(problem.method).describe(
-        final.estimator, problem.design(choice, everything), {}
-    )
-    found |= _transforms(choice.terms)
+    training = _as_chosen(problem, choice)
+    final = problem.fit(choice, training.everything, is_final=True)
+    found |= problem.describe(choice, final) | _transforms(choice.terms)
     return Model(
-        problem.method, "cluster", "cluster", training.predictors, final,
-        as_json({"rows": everything.size, **choice.settings}), as_json(found),
-        tuple(map(str, found["centres"]["cluster"])), reference=_reference(training),
-    )  # fmt: skip
+        method=problem.method,
+        response="cluster",
+        outcome="cluster",
+        predictors=training.predictors,
+        fitted=final,
+        settings=as_json({"rows": training.rows.size, **choice.settings}),
+        results=as_json(found),
+        classes=tuple(map(str, found["centres"]["cluster"])),
+        reference=_reference(training),
+    )
 
 
 def _reference(training: Training) -> Array:
@@ -200,121 +197,36 @@ def assembled(
     predictions: Sequence[Array],
     found: Parts,
 ) -> Model:
-    response, fitted = training.response, final.predict(training.values)
+    """The model, with its scores and explanations added to the parts already `found`."""
+    response = training.response
+    fitted = final.predict(training.values)
     held_out = np.concatenate([fitted[..., :0], *predictions], axis=-1)
     records = Records(training.rows, training.observed, fitted, held, held_out)
     found = found | report(response, records, scheme, found.get("metrics", {}))
-    judged = (fold_fits, held) if len(held) else ([final], np.ones((1, training.rows.size), bool))
-    rises = explaining.error_rises(*judged, training.values, training.observed, settings["seed"])
+    if len(held):
+        judges, judged = fold_fits, held
+    else:
+        judges, judged = [final], np.ones((1, training.rows.size), bool)
+    rises = explaining.error_rises(
+        judges, judged, training.values, training.observed, settings["seed"]
+    )
     found["importance"] = explaining.importance(rises, found.pop("akaike_weights", None))
+    settings = {"rows": training.rows.size, **settings}
+    if response.is_ordered:
+        settings["ordered"] = True
     model = Model(
-        method,
-        response.name,
-        response.outcome,
-        training.predictors,
-        final,
-        as_json(
-            {"rows": training.rows.size, **settings}
-            | ({"ordered": True} if response.is_ordered else {})
-        ),
-        {},
-        response.classes,
-        tuple(fold_fits),
-        records,
-        _reference(training),
+        method=method,
+        response=response.name,
+        outcome=response.outcome,
+        predictors=training.predictors,
+        fitted=final,
+        settings=as_json(settings),
+        classes=response.classes,
+        fold_fits=tuple(fold_fits),
+        records=records,
+        reference=_reference(training),
     )
     found["curves"] = explaining.curves(model)
-    if "search" in found or _has_alert_level(training):
+    if "search" in found or training.has_alert_level:
         found["alert_level"] = explaining.alert_level(model, found["threshold"])
     return replace(model, results=as_json(found))
-
-
-def _has_alert_level(training: Training) -> bool:
-    first, *others = training.predictors
-    return training.response.outcome in BINARY and not (others or first.levels)
-
-
-def stand_in(
-    training: Training,
-    method: str,
-    parts: Sequence[str],
-    is_validated: bool,
-    terms: tuple[Term, ...] = (),
-) -> Model:
-    """With the parts that the real model will have."""
-    response, names = training.response, list(parts)
-    records = None
-    if response.outcome != "cluster":
-        names += ["metrics", "importance", "curves", *["fold_metrics"] * is_validated]
-        names += ["confusion"] * (response.outcome != "value")
-        names += ["roc", "threshold"] * (response.outcome in BINARY)
-        names += ["alert_level"] * _has_alert_level(training)
-        nothing, rows = (
-            np.zeros((len(response.classes), 0) if response.outcome == "class" else 0),
-            np.arange(0),
-        )
-        records = Records(rows, np.zeros(0), nothing, np.zeros((0, 0), bool), nothing)
-    plain = dict.fromkeys(("threshold", "alert_level", "alpha", "beta"), 0.5) | {"equation": ""}
-    fitted = Pipeline(terms, None)  # type: ignore[arg-type]
-    model = Model(
-        method,
-        response.name,
-        response.outcome,
-        training.predictors,
-        fitted,
-        results={name: plain.get(name, {}) for name in names},
-        classes=response.classes or ("1", "2") * (not records),
-        fold_fits=(fitted, fitted) * is_validated,
-        records=records,
-        reference=np.zeros((len(training.predictors), 1)),
-        is_stand_in=True,
-    )
-    return _with_sources(model, training)
-
-
-def _with_sources(model: Model, training: Training) -> Model:
-    table = training.table
-    with contextlib.suppress(InputError):  # The fit itself may need no coordinates.
-        table = located(table)
-    places = table.geometry.array if getattr(table, "crs", None) is not None else None
-    return replace(model, files=tuple(training.table.attrs.get("files", ())), places=places)
-
-
-def announced(model: Model, training: Training) -> Model:
-    """Say how it did, and what it is if that can be read."""
-    results, opening = (
-        model.results,
-        f"A {model.method} of '{model.response}' on {training.rows.size} rows",
-    )
-    if model.outcome == "cluster":
-        logger.info("k-means finds %d clusters in %d rows.", len(model.classes), training.rows.size)
-        return _with_sources(model, training)
-    metrics = results["metrics"]
-    shown = (
-        {"auc": "AUC", "tss": "TSS"}
-        if model.outcome in BINARY
-        else {x: x for x in ("accuracy", "kappa")}
-    )
-    scores = [
-        f"{label} {metrics[key][0]:z.2f}"
-        for key, label in (shown | {"r2": "R²"}).items()
-        if metrics.get(key, [None])[0] is not None
-    ]
-    lines = [f"{opening}: {', '.join(scores)} ({metrics['scored_on'][0]})."]
-    lines += [f"{key} = {results[key]:g}" for key in ("alpha", "beta") if key in results]
-    if "selection" in results and isinstance(model.fitted, Pipeline):
-        lines.append(
-            f"Kept: {', '.join(x.name for x in model.fitted.terms) or 'no term, since none helps'}."
-        )
-    lines += results.get("equation", "").splitlines()
-    rules = results.get("rules", {"rule": [], "prediction": []})
-    pairs = zip(rules["rule"], rules["prediction"], strict=True)
-    lines += [f"If {rule}: {x if isinstance(x, str) else format(x, '.4g')}" for rule, x in pairs][
-        :32
-    ]
-    logger.info("%s", "\n  ".join(lines))
-    if model.method == "beta_regression":
-        from reefgrid.models.methods.beta_regression import announce
-
-        announce(model.response, model.settings, metrics)
-    return _with_sources(model, training)

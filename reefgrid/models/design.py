@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -52,12 +52,10 @@ class Design:
     def is_indicator(self) -> Array:
         return np.array([column.is_indicator for column in self.columns], bool)
 
-    def take(self, rows: Array) -> "Design":
-        return replace(self, values=self.values[:, rows], response=self.response[rows])
-
     def standardising(self) -> tuple[Array, Array]:
         """Each column's centre and scale. Indicators stay as they are."""
-        spreads, stays = self.values.std(axis=1), self.is_indicator
+        spreads = self.values.std(axis=1)
+        stays = self.is_indicator
         is_flat = spreads <= 1e-12 * np.abs(self.values).max(axis=1, initial=0)
         return np.where(stays, 0, self.values.mean(axis=1)), np.where(stays | is_flat, 1, spreads)
 
@@ -105,6 +103,11 @@ class Classes:
         return widened
 
 
+def unwrapped(estimator: Estimator) -> Any:
+    """The method's own estimator."""
+    return estimator.estimator if isinstance(estimator, Classes) else estimator
+
+
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     """Terms, and the estimator that was fitted to their columns."""
@@ -119,7 +122,7 @@ class Pipeline:
     @property
     def has_forests(self) -> bool:
         """They are quickest when neighbouring cells come together."""
-        estimator = getattr(self.estimator, "estimator", self.estimator)
+        estimator = unwrapped(self.estimator)
         return hasattr(estimator, "forests") or len(getattr(estimator, "sizes", ())) > 1
 
     def check(self) -> None:
@@ -128,7 +131,8 @@ class Pipeline:
     def apply(self, function: Callable[[Array], Array], values: Values) -> Array:
         """A function of the columns, which is NaN where a term, such as log(0), has no value."""
         design = design_matrix(self.terms, values)
-        if all(x.kind != "expression" and not x.transform for y in self.terms for x in y.factors):
+        factors = (factor for term in self.terms for factor in term.factors)
+        if all(factor.kind != "expression" and not factor.transform for factor in factors):
             return function(design)
         is_defined = np.isfinite(design).all(axis=0)
         return np.where(is_defined, function(np.where(is_defined, design, 0)), np.nan)
@@ -170,6 +174,5 @@ def require(condition: Any) -> None:
 
 
 def require_shapes(dtype: str, *pairs: tuple[Array, tuple[int, ...]]) -> None:
-    require(
-        all(x.dtype == dtype and x.shape == shape and np.isfinite(x).all() for x, shape in pairs)
-    )
+    for array, shape in pairs:
+        require(array.dtype == dtype and array.shape == shape and np.isfinite(array).all())

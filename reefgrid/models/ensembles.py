@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.models.building import announced, assembled, stand_in
-from reefgrid.models.design import Ensemble
-from reefgrid.models.model import BINARY, Model
+from reefgrid.models.announcing import announce
+from reefgrid.models.building import assembled
+from reefgrid.models.design import Ensemble, Parts
+from reefgrid.models.model import BINARY, Model, Records
 from reefgrid.models.predictors import Predictor
 from reefgrid.models.problem import steady_libraries
+from reefgrid.models.sources import with_sources
+from reefgrid.models.stand_ins import stand_in
 from reefgrid.models.training import Training
 from reefgrid.tiling.operation import is_rehearsing
 
@@ -21,14 +24,14 @@ def shared_predictors(members: Sequence[Model]) -> list[Predictor]:
         first = found.setdefault(predictor.name, predictor)
         if first.low is None:  # An equation knows only the name.
             found[predictor.name] = predictor
-        elif predictor.low is not None and (first.levels, first.low, first.high) != (
-            predictor.levels,
-            predictor.low,
-            predictor.high,
-        ):
+        elif predictor.low is not None and _extent(predictor) != _extent(first):
             message = f"The members have different values under the name '{predictor.name}'."
             raise InputError(f"{message} Fit them to one table, or rename one.", "members")
     return list(found.values())
+
+
+def _extent(predictor: Predictor) -> tuple[object, ...]:
+    return predictor.levels, predictor.low, predictor.high
 
 
 def combined(members: Sequence[Model], training: Training, seed: int) -> Model:
@@ -38,11 +41,39 @@ def combined(members: Sequence[Model], training: Training, seed: int) -> Model:
             f"The members give different things: {', '.join(sorted(outcomes))}.", "members"
         )
     if "suitability" in outcomes:
-        training = replace(training, response=replace(training.response, outcome="suitability"))
+        training = training.with_outcome("suitability")
     trained = [member for member in members if member.method != "equation"]
     if is_rehearsing():
         model = stand_in(training, "ensemble", ["members"], any(x.fold_fits for x in trained))
         return replace(model, fitted=Ensemble((model.fitted,)))
+    held = _shared_records(trained, training).held
+    final = Ensemble(tuple(member.fitted for member in members))
+    # An equation was fitted to none of the rows, so it serves as it is for every fold.
+    fold_fits = [
+        Ensemble(tuple(x.fold_fits[fold] if x.fold_fits else x.fitted for x in members))
+        for fold in range(len(held))
+    ]
+    held_values = training.at(np.nonzero(held)[1])
+    each = [x.records.held_out if x.records else x.fitted.predict(held_values) for x in members]
+    scheme = trained[0].results["metrics"]["scored_on"][0]
+    settings = {"members": [member.method for member in members], "seed": seed}
+    with steady_libraries():
+        model = assembled(
+            training,
+            "ensemble",
+            settings,
+            final,
+            fold_fits,
+            scheme,
+            held,
+            [np.mean(each, axis=0)],
+            _member_parts(trained),
+        )
+    announce(model)
+    return with_sources(model, training.table)
+
+
+def _shared_records(trained: Sequence[Model], training: Training) -> Records:
     first = trained[0].records if trained else None
     if first is None or not (
         np.array_equal(first.rows, training.rows)
@@ -54,35 +85,14 @@ def combined(members: Sequence[Model], training: Training, seed: int) -> Model:
             "with the same folds. `subset` the table first, and give each the same validation.",
             "members",
         )
-    final, rows = Ensemble(tuple(member.fitted for member in members)), np.nonzero(first.held)[1]
-    fold_fits = [
-        Ensemble(tuple(x.fold_fits[fold] if x.fold_fits else x.fitted for x in members))
-        for fold in range(len(first.held))
-    ]
-    each = [
-        x.records.held_out if x.records else x.fitted.predict(training.at(rows)) for x in members
-    ]
+    return first
+
+
+def _member_parts(trained: Sequence[Model]) -> Parts:
     metrics = [member.results["metrics"] for member in trained]
-    found = {
-        "metrics": {"seconds": sum(x["seconds"][0] for x in metrics)},
-        "members": {"method": [x.method for x in trained]}
-        | {
-            key: [x[key][0] for x in metrics]
-            for key in metrics[0]
-            if all(key in x for x in metrics)
-        },
+    common = [key for key in metrics[0] if all(key in each for each in metrics)]
+    scores = {key: [each[key][0] for each in metrics] for key in common}
+    return {
+        "metrics": {"seconds": sum(scores["seconds"])},
+        "members": {"method": [member.method for member in trained], **scores},
     }
-    settings = {"members": [member.method for member in members], "seed": seed}
-    with steady_libraries():
-        model = assembled(
-            training,
-            "ensemble",
-            settings,
-            final,
-            fold_fits,
-            metrics[0]["scored_on"][0],
-            first.held,
-            [np.mean(each, axis=0)],
-            found,
-        )
-    return announced(model, training)

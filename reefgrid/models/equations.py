@@ -30,25 +30,13 @@ def from_coefficients(
         raise InputError(f"{message}, as in {{intercept: -3, dhw: 0.8}}.", "coefficients")
     if threshold is not None and not (link == "logit" and 0 < threshold < 1):
         raise InputError("`threshold` is a probability between 0 and 1, for a logit.", "threshold")
-    products = []
-    for key in keys:
-        found = formula.parse(key, formula.names_in(key) if re.search(r"[(:^*+`]", key) else [key])
-        if len(found) != 1 or any(atom.kind not in ("column", "expression") for atom in found[0]):
-            message = (
-                f"'{key}' must be one term of numbers, such as dhw, depth^2, dhw:uv or I(zone "
-                "== 3)."
-            )
-            raise InputError(message, "coefficients")
-        products += found
-    predictors = tuple(
-        map(Predictor, dict.fromkeys(x for y in products for atom in y for x in atom.names))
-    )
+    products = [_product(key) for key in keys]
+    used = dict.fromkeys(name for product in products for atom in product for name in atom.names)
+    predictors = tuple(map(Predictor, used))
     if len(terms := terms_of(products, predictors, {}, None)) < len(keys):
         raise InputError("`coefficients` has a term twice. Keep one.", "coefficients")
-    names, estimates = (
-        ["intercept", *keys],
-        np.array([coefficients[x] for x in intercepts + keys], float),
-    )
+    names = ["intercept", *keys]
+    estimates = np.array([coefficients[key] for key in intercepts + keys], float)
     fitted = Pipeline(terms, Linear(estimates[None], np.zeros((len(names), len(names))), link))
     found_parts = {
         "coefficients": {"term": names, "estimate": estimates, "std_error": estimates * np.nan},
@@ -60,3 +48,14 @@ def from_coefficients(
     if threshold is not None and len(predictors) == 1:
         levels["alert_level"] = alert_level(model, threshold)
     return replace(model, results=as_json(found_parts | levels))
+
+
+def _product(key: str) -> formula.Product:
+    is_bare_name = not re.search(r"[(:^*+`]", key)
+    found = formula.parse(key, [key] if is_bare_name else formula.names_in(key))
+    if len(found) != 1 or any(atom.kind not in ("column", "expression") for atom in found[0]):
+        examples = "dhw, depth^2, dhw:uv or I(zone == 3)"
+        raise InputError(
+            f"'{key}' must be one term of numbers, such as {examples}.", "coefficients"
+        )
+    return found[0]

@@ -1,12 +1,12 @@
 """Fitting a model to a table of surveys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from reefgrid.errors import InputError, TooFewError
+from reefgrid.errors import InputError
 from reefgrid.io.tables.columns import as_table
 from reefgrid.models import formula as formulas
 from reefgrid.models.building import build
@@ -19,7 +19,7 @@ from reefgrid.models.model import Model
 from reefgrid.models.problem import Problem
 from reefgrid.models.selection import Selection
 from reefgrid.models.settings import check_settings, settings_of
-from reefgrid.models.terms import terms_of
+from reefgrid.models.terms import Term, terms_of
 from reefgrid.models.training import PRESENCE_ONLY, Response, Training
 from reefgrid.tiling.operation import Table, is_rehearsing, operation, rehearsed
 
@@ -29,6 +29,7 @@ _RESPONSES = {
     "class": "multi-class",
     "value": "continuous",
 }
+_USUAL_RESPONSE_TYPES = {"maxent": PRESENCE_ONLY, "beta_regression": "continuous"}
 
 
 @operation
@@ -183,10 +184,8 @@ def fit(
         probability at which it calls a presence.
     """
     given = dict(locals())
-    names = (
-        [each for each in members or () if isinstance(each, str)] if method == "ensemble" else []
-    )
-    check_settings(given, [method, *names])
+    listed = members if method == "ensemble" and members else ()
+    check_settings(given, [method, *(each for each in listed if isinstance(each, str))])
     if method == "equation":
         if data is not None or predictors or formula:
             message = "An `equation` takes only its `coefficients`."
@@ -198,13 +197,19 @@ def fit(
         raise InputError(f"A {method} needs `data`: a table of surveys.", "data")
     table = as_table(data, "data")
     if formula is not None:
-        left, given["formula"] = formulas.split_response(formula)
-        if left and response not in (None, left):
-            raise InputError("The `formula` has a response of its own. Give only one.", "response")
-        given["response"] = (
-            left.strip("`") if left and left.strip("`") in table else left or response
-        )
-    return _ensemble(table, given) if method == "ensemble" else fit_one(table, method, given)
+        given["response"], given["formula"] = _sides(formula, table, response)
+    return _ensemble(table, given) if method == "ensemble" else _fit_one(table, method, given)
+
+
+def _sides(formula: str, table: Any, response: str | None) -> tuple[str | None, str]:
+    """The response, wherever it was given, and the formula's terms."""
+    left, right = formulas.split_response(formula)
+    if not left:
+        return response, right
+    if response not in (None, left):
+        raise InputError("The `formula` has a response of its own. Give only one.", "response")
+    name = left.strip("`")
+    return name if name in table else left, right
 
 
 def products_of(table: Any, given: Mapping[str, Any]) -> list[formulas.Product]:
@@ -213,9 +218,8 @@ def products_of(table: Any, given: Mapping[str, Any]) -> list[formulas.Product]:
     if len(set(products)) < len(products):
         raise InputError("`predictors` must name columns once each.", "predictors")
     if given.get("formula") is not None:
-        products += formulas.parse(
-            given["formula"], [x for x in table.columns if isinstance(x, str)]
-        )
+        columns = [name for name in table.columns if isinstance(name, str)]
+        products += formulas.parse(given["formula"], columns)
     return products
 
 
@@ -225,31 +229,31 @@ def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
         raise InputError(f"A {method} {problem}.", "response")
     if method == "kmeans":
         return Response("cluster", "cluster", np.zeros(len(table)))
-    kind = given.get("response_type") or (
-        {"maxent": PRESENCE_ONLY, "beta_regression": "continuous"}.get(method)
-    )
+    kind = given.get("response_type") or _USUAL_RESPONSE_TYPES.get(method)
     response = Response.of(table, given["response"], kind, given.get("classes"))
     if method == "naive_bayes" and response.outcome == "value" and kind is None:
         is_whole = (np.nan_to_num(response.observed) % 1 == 0).all()
         response = Response.of(table, response.name, "classes") if is_whole else response
-    if is_rehearsing() and np.isnan(response.observed).all() and method != "ensemble":
-        outcomes = method_named(method).outcomes  # It is yet to be sampled.
-        return response if response.outcome in outcomes else replace(response, outcome=outcomes[0])
-    if method != "ensemble" and response.outcome not in method_named(method).outcomes:
-        able = [x for x in get_args(Learner) if response.outcome in method_named(x).outcomes]
-        message = (
-            f"'{response.name}' is {_RESPONSES[response.outcome]}, which a {method} cannot fit."
-        )
-        raise InputError(
-            f"{message} Use a test such as `x > 0`, or one of: {', '.join(able)}.", "method"
-        )
-    return response
+    if method == "ensemble":
+        return response
+    outcomes = method_named(method).outcomes
+    if response.outcome in outcomes:
+        return response
+    if is_rehearsing() and np.isnan(response.observed).all():  # It is yet to be sampled.
+        return replace(response, outcome=outcomes[0])
+    able = [x for x in get_args(Learner) if response.outcome in method_named(x).outcomes]
+    message = f"'{response.name}' is {_RESPONSES[response.outcome]}, which a {method} cannot fit."
+    raise InputError(
+        f"{message} Use a test such as `x > 0`, or one of: {', '.join(able)}.", "method"
+    )
 
 
-def fit_one(
+def _fit_one(
     table: Any, method: str, given: dict[str, Any], training: Training | None = None
 ) -> Model:
-    response, products = response_of(table, method, given), products_of(table, given)
+    """An ensemble gives its own `training`, so that all its members have the same rows."""
+    response = response_of(table, method, given)
+    products = products_of(table, given)
     if not products:
         raise InputError("Give `predictors` or a `formula`.", "predictors")
     if method == "kmeans":
@@ -267,35 +271,31 @@ def fit_one(
         )
         raise InputError(f"{message} Give `response_type`.", "response_type")
     else:
-        training = replace(training, response=replace(training.response, outcome=response.outcome))
-    values = (
-        {name: np.arange(3.0) + 1 for name in training.values}
-        if is_rehearsing()
-        else training.values
-    )
-    is_beta, settings = method == "beta_regression", settings_of(given, method)
-    transform = given["transform"] or ("standardise" if is_beta else None)
-    terms = terms_of(products, training.predictors, values, transform)
+        training = training.with_outcome(response.outcome)
+
+    terms = _terms(products, training, method, given["transform"])
     selection.check(method, response.outcome, terms)
-    if is_beta:
+    settings = settings_of(given, method)
+    if method == "beta_regression":
         from reefgrid.models.methods.beta_regression import prepared
 
         settings |= prepared(training.response, terms, given)
-    for term in (term for term in terms if term.is_smooth and not is_beta):
-        raise InputError(f"'{term.name}' needs `method: beta_regression`.", "formula")
+    elif smooths := [term.name for term in terms if term.is_smooth]:
+        raise InputError(f"'{smooths[0]}' needs `method: beta_regression`.", "formula")
     if not (is_rehearsing() or "screening" in selection.parts):
-        require_variety(training)
+        training.require_variety()
     return build(Problem(training, method, settings, terms), request, selection)
 
 
-def require_variety(training: Training) -> None:
-    for predictor in (each for each in training.predictors if each.low == each.high):
-        value = predictor.levels[0] if predictor.levels else f"{predictor.low:g}"
-        message = (
-            f"'{predictor.name}' is constant: it is {value} in all {training.rows.size} "
-            "complete rows."
-        )
-        raise TooFewError(f"{message} Leave it out.", "predictors")
+def _terms(
+    products: Sequence[formulas.Product], training: Training, method: str, transform: str | None
+) -> tuple[Term, ...]:
+    if method == "beta_regression":
+        transform = transform or "standardise"
+    values = training.values
+    if is_rehearsing():  # A transform needs something to learn from.
+        values = {name: np.array([1.0, 2, 3]) for name in values}
+    return terms_of(products, training.predictors, values, transform)
 
 
 def _ensemble(table: Any, given: dict[str, Any]) -> Model:
@@ -307,28 +307,33 @@ def _ensemble(table: Any, given: dict[str, Any]) -> Model:
     ):
         raise InputError("`members` must list at least two methods or models.", "members")
     models = [each for each in members if isinstance(each, Model)]
-    own = (
-        "predictors",
-        "formula",
-        "transform",
-        *Request.__dataclass_fields__,
-        *Selection.__dataclass_fields__,
-    )
-    for key in (x for x in own if given.get(x) and x != "seed" and len(models) == len(members)):
-        raise InputError(f"The members are already fitted, so give `{key}` to each of them.", key)
-    if (first := next((each for each in models if each.method != "equation"), None)) is not None:
-        classes = first.classes if first.outcome == "class" and not first.is_stand_in else None
-        usual = {"response": first.response, "classes": classes}
-        usual |= {"response_type": "continuous"} if first.outcome == "value" else {}
-        given = given | {key: value for key, value in usual.items() if given[key] is None}
-    response, products = response_of(table, "ensemble", given), products_of(table, given)
-    training = Training.of(table, response, products, shared_predictors(models))
-    fitted = [x if isinstance(x, Model) else fit_one(table, x, given, training) for x in members]
+    if len(models) == len(members):
+        _refuse_fitting_arguments(given)
+    given = _with_members_response(given, models)
+    response = response_of(table, "ensemble", given)
+    training = Training.of(table, response, products_of(table, given), shared_predictors(models))
+    fitted = [x if isinstance(x, Model) else _fit_one(table, x, given, training) for x in members]
     used = {name for member in fitted for name in member.names}
-    predictors = tuple(each for each in training.predictors if each.name in used)
-    training = replace(
-        training,
-        predictors=predictors,
-        values={x.name: training.values[x.name] for x in predictors},
-    )
-    return combined(fitted, training, given["seed"])
+    return combined(fitted, training.restricted_to(used), given["seed"])
+
+
+def _refuse_fitting_arguments(given: Mapping[str, Any]) -> None:
+    of_validation = [field.name for field in (*fields(Request), *fields(Selection))]
+    for key in ("predictors", "formula", "transform", *of_validation):
+        if given.get(key) and key != "seed":
+            raise InputError(
+                f"The members are already fitted, so give `{key}` to each of them.", key
+            )
+
+
+def _with_members_response(given: dict[str, Any], models: Sequence[Model]) -> dict[str, Any]:
+    """Whatever is not said of the response is as the first fitted member has it."""
+    first = next((model for model in models if model.method != "equation"), None)
+    if first is None:
+        return given
+    usual: dict[str, Any] = {"response": first.response}
+    if first.outcome == "class" and not first.is_stand_in:
+        usual["classes"] = first.classes
+    if first.outcome == "value":
+        usual["response_type"] = "continuous"
+    return given | {key: value for key, value in usual.items() if given[key] is None}

@@ -4,17 +4,14 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from reefgrid.errors import InputError, TooFewError
-from reefgrid.grid.grid import LONGITUDE_LATITUDE, reproject
 from reefgrid.grid.units import parse_length
-from reefgrid.io.tables.columns import numeric_column, require_columns, usual_column
-from reefgrid.io.tables.places import with_points
+from reefgrid.io.tables.columns import numeric_column, require_columns
+from reefgrid.models import blocks
 from reefgrid.models.training import Training, column_or_expression
-from reefgrid.spatial.shapes import middles
 from reefgrid_kernels import drawing
 from reefgrid_kernels.jit import Array
 
@@ -22,8 +19,6 @@ logger = logging.getLogger(__name__)
 
 Validation = Literal["spatial", "group", "environment", "random", "holdout", "none"]
 
-_METRES_PER_DEGREE = 111_195
-_BLOCKS_PER_FOLD = 4
 _MOST_FOLDS = 1000
 
 
@@ -42,49 +37,63 @@ class Scheme:
 
     def split(self, rows: Array) -> Array:
         """(fold, row) marks of those among `rows` that are held out."""
-        groups, strata = pd.factorize(self.groups[rows], sort=True)[0], self.strata[rows]
-        n_groups, is_whole = groups.max() + 1, rows.size == self.groups.size
-        count = self.count if is_whole or self.test_share else min(self.count, n_groups)
-        outcomes, kinds = pd.factorize(strata, sort=True)
-        tally = np.bincount(groups * kinds.size + outcomes, minlength=n_groups * kinds.size)
-        tally = tally.reshape(n_groups, kinds.size)
-        sizes, spread = tally.sum(axis=0), (tally > 0).sum(axis=0).min()
-        least = 1 / min(self.test_share, 1 - self.test_share) if self.test_share else count
-        # Of many classes, a rare one need not stop the others from being scored.
-        if (
-            n_groups < least
-            or (spread < 2 and kinds.size <= 2)
-            or sizes.max() < min(least, 1 + (count < n_groups) * least)
-        ):
-            raise TooFewError(
-                f"The surveys lie in too few separate places for {self.name}: {n_groups} in all, "
-                f"and {spread} with the rarest outcome. "
-                "Use fewer `folds`, smaller blocks or groups, "
-                "or more surveys.",
-                "folds",
-            )
-        held = np.zeros((count, rows.size), bool)
+        strata = self.strata[rows]
+        groups = pd.factorize(self.groups[rows], sort=True)[0]
+        tally = _tally(groups, strata)
+        is_whole = rows.size == self.groups.size
+        count = self.count if is_whole or self.test_share else min(self.count, len(tally))
+        self._require_enough(tally, count)
         if self.given is not None and is_whole:
             held = self.given
         elif self.test_share:
-            rng = np.random.default_rng(self.seed)
-            for marks in held:
-                for kind, size in zip(kinds, sizes, strict=True):
-                    chosen = min(max(round(size * self.test_share), 1), size - 1)
-                    marks[rng.choice(np.flatnonzero(strata == kind), chosen, replace=False)] = True
-        elif count == n_groups:
-            held = groups == np.arange(count)[:, None]
+            held = _holdouts(strata, count, self.test_share, self.seed)
         else:
-            held = _dealt(tally, count, self.seed)[groups] == np.arange(count)[:, None]
+            folds = groups if count == len(tally) else _dealt(tally, count, self.seed)[groups]
+            held = folds == np.arange(count)[:, None]
         return held[held.any(axis=1)]
+
+    def _require_enough(self, tally: Array, count: int) -> None:
+        n_groups, n_strata = tally.shape
+        commonest = tally.sum(axis=0).max()
+        spread = (tally > 0).sum(axis=0).min()
+        least = 1 / min(self.test_share, 1 - self.test_share) if self.test_share else count
+        # Of many classes, a rare one need not stop the others from being scored.
+        is_confined = spread < 2 and n_strata <= 2
+        is_sparse = count < n_groups and commonest < least
+        if n_groups < least or is_confined or is_sparse:
+            raise TooFewError(
+                f"The surveys lie in too few separate places for {self.name}: {n_groups} in all, "
+                f"and {spread} with the rarest outcome. "
+                "Use fewer `folds`, smaller blocks or groups, or more surveys.",
+                "folds",
+            )
+
+
+def _tally(groups: Array, strata: Array) -> Array:
+    """(group, stratum) counts of rows, for the strata that occur."""
+    positions, present = pd.factorize(strata, sort=True)
+    size = (groups.max() + 1) * present.size
+    return np.bincount(groups * present.size + positions, minlength=size).reshape(-1, present.size)
+
+
+def _holdouts(strata: Array, count: int, share: float, seed: int) -> Array:
+    """Each takes its share of every stratum, but never the whole of one."""
+    rng = np.random.default_rng(seed)
+    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
+    held = np.zeros((count, strata.size), bool)
+    for marks in held:
+        for rows in members:
+            size = min(max(round(rows.size * share), 1), rows.size - 1)
+            marks[rng.choice(rows, size, replace=False)] = True
+    return held
 
 
 def _dealt(tally: Array, count: int, seed: int) -> Array:
     """Each group's fold, from its rows of each outcome. The most lopsided groups go first."""
     order = np.random.default_rng(seed).permutation(len(tally))
     order = order[np.argsort(-tally[order].std(axis=1), kind="stable")]
-    folds, shares = np.empty(len(tally), np.int64), tally[order] / tally.sum(axis=0)
-    drawing.deal_groups(shares, tally[order].sum(axis=1), count, folds)
+    folds = np.empty(len(tally), np.int64)
+    drawing.deal_groups(tally[order] / tally.sum(axis=0), tally[order].sum(axis=1), count, folds)
     return folds[np.argsort(order)]
 
 
@@ -111,15 +120,17 @@ class Request:
 
     @property
     def kind(self) -> str:
-        implied = "group" if self.group else "holdout" if self.test_share else "spatial"
-        return self.validation or implied
+        if self.validation:
+            return self.validation
+        if self.group:
+            return "group"
+        return "holdout" if self.test_share else "spatial"
 
     def _check(self, table: Any) -> None:
         owners = {"group": "group", "block_size": "spatial", "test_share": "holdout"}
         for key, owner in owners.items():
-            if getattr(self, key) is not None and (
-                self.kind != owner or isinstance(self.folds, str)
-            ):
+            applies = self.kind == owner and not isinstance(self.folds, str)
+            if getattr(self, key) is not None and not applies:
                 raise InputError(f"`{key}` is only for `validation: {owner}`. Leave it out.", key)
         if not 0 <= self.seed < 2**32:
             raise InputError(f"`seed` must be from 0 to {2**32 - 1}, not {self.seed}.", "seed")
@@ -127,14 +138,11 @@ class Request:
             if self.validation is not None:
                 raise InputError("`folds` names a column, so leave out `validation`.", "validation")
             _given_columns(table, self.folds)
-        elif self.folds is not None and not (
-            (least := 1 if self.kind == "holdout" else 2) <= self.folds <= _MOST_FOLDS
-            and self.folds % 1 == 0
-        ):
-            raise InputError(
-                f"`folds` must be at least {least} and at most {_MOST_FOLDS}, not {self.folds}.",
-                "folds",
-            )
+        elif self.folds is not None:
+            least = 1 if self.kind == "holdout" else 2
+            if not least <= self.folds <= _MOST_FOLDS or self.folds % 1:
+                message = f"`folds` must be at least {least} and at most {_MOST_FOLDS}"
+                raise InputError(f"{message}, not {self.folds}.", "folds")
         if self.kind == "group":
             if self.group is None:
                 raise InputError(
@@ -149,55 +157,63 @@ class Request:
             )
 
     def scheme(self, training: Training) -> Scheme:
-        table, rows, response = training.table, training.rows, training.response
-        strata = (response.observed if response.classes else np.zeros(rows.size)).astype(int)
-        groups, share, given = np.arange(rows.size), None, None
         if isinstance(self.folds, str):
-            columns, made = _given_columns(table, self.folds), table.attrs.get("sampled", {})
-            name = made.get(columns[0], {}).get("scheme", f"the folds in '{self.folds}'")
-            if columns == [self.folds]:
-                groups = pd.factorize(table[self.folds].iloc[rows], sort=True)[0]
-                if (count := groups.max() + 1) > _MOST_FOLDS:
-                    message = (
-                        f"'{self.folds}' has {count} values. Give it as `group`, not as `folds`."
-                    )
-                    raise InputError(message, "folds")
-                given = groups == np.arange(count)[:, None]
-            else:
-                given = np.array([numeric_column(table, x, "folds")[rows] == 1 for x in columns])
-                count, share = len(columns), float(np.clip(given.mean(), 0.01, 0.99))
-            return Scheme(
-                name, groups, strata, max(count, 1 if share else 2), self.seed, share, given
-            )
+            return _given_scheme(training, self.folds, self.seed)
         count = int(self.folds or (10 if self.kind == "holdout" else 5))
         name = f"{count} random folds"
+        groups = training.everything
+        share = None
         if self.kind == "holdout":
             share = self.test_share or 0.3
             name = f"{count} holdouts of {100 * share:g}%"
         elif self.kind == "group":
-            groups = _groups(training, str(self.group), self.seed)
+            groups = blocks.by_column(training, str(self.group), self.seed)
             count = count if self.folds else int(np.clip(groups.max() + 1, 2, count))
             name = f"{count} folds by {self.group}"
         elif self.kind == "environment":
-            groups, name = (
-                _environments(training, count, self.seed),
-                f"{count} folds of environmental blocks",
-            )
-        elif self.kind == "spatial" and (sites := _sites(table, rows)) is not None:
-            # Rows without a place might be anywhere, so they stay together in a block of their own.
-            is_placed = np.isfinite(sites).all(axis=0)
-            size = None if self.block_size is None else parse_length(self.block_size, "block_size")
-            blocks, size = _spatial_blocks(sites[0, is_placed], sites[1, is_placed], count, size)
-            groups = np.full(rows.size, blocks.max() + 1)
-            groups[is_placed], name = blocks, f"{count} folds of {size / 1000:.3g} km blocks"
-        elif self.kind == "spatial":
-            if self.validation or self.block_size is not None:
-                message = (
-                    f"Cannot validate '{response.name}' by blocks: the table has no coordinates."
-                )
-                raise InputError(f"{message} Use `validation: random`.", "validation")
-            logger.warning("The table has no coordinates, so validation uses random folds.")
-        return Scheme(name, groups, strata, count, self.seed, share)
+            groups = blocks.by_environment(training, count, self.seed)
+            name = f"{count} folds of environmental blocks"
+        elif self.kind == "spatial" and (placed := self._spatial_blocks(training, count)):
+            groups, size = placed
+            name = f"{count} folds of {size / 1000:.3g} km blocks"
+        return Scheme(name, groups, _strata(training), count, self.seed, share)
+
+    def _spatial_blocks(self, training: Training, count: int) -> tuple[Array, float] | None:
+        """None if there are no coordinates, and blocks were only the default."""
+        size = None if self.block_size is None else parse_length(self.block_size, "block_size")
+        if placed := blocks.by_place(training, count, size):
+            return placed
+        if self.validation or self.block_size is not None:
+            name = training.response.name
+            message = f"Cannot validate '{name}' by blocks: the table has no coordinates."
+            raise InputError(f"{message} Use `validation: random`.", "validation")
+        logger.warning("The table has no coordinates, so validation uses random folds.")
+        return None
+
+
+def _strata(training: Training) -> Array:
+    if training.response.classes:
+        return training.observed.astype(int)
+    return np.zeros(training.rows.size, int)
+
+
+def _given_scheme(training: Training, column: str, seed: int) -> Scheme:
+    """The folds that the table already has, as from `assign_folds`."""
+    table, rows = training.table, training.rows
+    columns = _given_columns(table, column)
+    origin = table.attrs.get("sampled", {}).get(columns[0], {})
+    name = origin.get("scheme", f"the folds in '{column}'")
+    if columns != [column]:
+        given = np.array([numeric_column(table, x, "folds")[rows] == 1 for x in columns])
+        share = float(np.clip(given.mean(), 0.01, 0.99))
+        return Scheme(name, training.everything, _strata(training), len(given), seed, share, given)
+    groups = pd.factorize(table[column].iloc[rows], sort=True)[0]
+    if (count := groups.max() + 1) > _MOST_FOLDS:
+        raise InputError(
+            f"'{column}' has {count} values. Give it as `group`, not as `folds`.", "folds"
+        )
+    given = groups == np.arange(count)[:, None]
+    return Scheme(name, groups, _strata(training), max(count, 2), seed, given=given)
 
 
 def _given_columns(table: Any, name: str) -> list[str]:
@@ -206,65 +222,3 @@ def _given_columns(table: Any, name: str) -> list[str]:
     while name not in table and (following := f"{name}_{len(marked) + 1}") in table:
         marked.append(following)
     return marked or require_columns(table, name, "folds")
-
-
-def _groups(training: Training, text: str, seed: int) -> Array:
-    """Background points without one are shared out. Any other such rows are a group together."""
-    groups = pd.factorize(column_or_expression(training.table, text, "group").iloc[training.rows])[
-        0
-    ]
-    if training.response.outcome == "suitability" and groups.max() >= 0:
-        is_shared = (groups < 0) & (training.observed == 0)
-        groups[is_shared] = np.random.default_rng(seed).choice(groups[groups >= 0], is_shared.sum())
-    if lacking := (groups < 0).sum():
-        logger.warning("%d rows lack '%s', so they are held out together.", lacking, text)
-    return np.where(groups < 0, groups.max() + 1, groups)
-
-
-def located(table: Any) -> Any:
-    """With points, if it has columns of longitude and latitude. Columns x and y may be anything."""
-    if isinstance(table, gpd.GeoDataFrame) or not usual_column(
-        table, "longitude", "data", "The table"
-    ):
-        return table
-    return with_points(table, None, None, None, "the table")
-
-
-def _sites(table: Any, rows: Array) -> Array | None:
-    table = located(table)
-    if getattr(table, "crs", None) is None or table.geometry.iloc[rows].isna().all():
-        return None
-    sites = table.geometry.iloc[rows]
-    x, y, wkt = middles(sites)
-    return np.array(reproject(x, y, wkt, LONGITUDE_LATITUDE))
-
-
-def _environments(training: Training, folds: int, seed: int) -> Array:
-    from reefgrid.models.methods.kmeans import cluster
-
-    numeric = [training.values[each.name] for each in training.predictors if not each.levels]
-    if not numeric:
-        raise InputError(
-            "Environmental blocks need a numeric predictor. Use `group`.", "validation"
-        )
-    rows = np.column_stack([(each - each.mean()) / (each.std() or 1) for each in numeric])
-    return cluster(rows, min(_BLOCKS_PER_FOLD * folds, len(np.unique(rows, axis=0))), seed)[1]
-
-
-def _spatial_blocks(
-    longitudes: Array, latitudes: Array, folds: int, size: float | None
-) -> tuple[Array, float]:
-    """Each row's square block, and the blocks' size: by default the largest that gives enough."""
-    middle = np.angle(np.exp(1j * np.radians(longitudes)).mean(), deg=True)
-    east = ((longitudes - middle + 180) % 360 - 180) * np.cos(np.radians(latitudes))
-    x, y = (_METRES_PER_DEGREE * (each - each.min()) for each in (east, latitudes))
-
-    def blocks(side: float) -> Array:
-        return np.asarray(np.floor(y / side) * (x.max() // side + 2) + np.floor(x / side))
-
-    if size is None:
-        size = max(float(x.max()), float(y.max()), 1)
-        wanted = min(_BLOCKS_PER_FOLD * folds, np.unique(blocks(1)).size)
-        while size > 1 and pd.unique(blocks(size)).size < wanted:
-            size *= 0.9
-    return pd.factorize(blocks(size), sort=True)[0], size

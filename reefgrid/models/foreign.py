@@ -38,9 +38,8 @@ class _Wrapped:
         if self.outcome == "probability":
             return np.asarray(self.estimator.predict_proba(rows)[:, 1])
         if self.outcome == "class":
-            return np.equal.outer(self.estimator.classes_, self.estimator.predict(rows)).astype(
-                float
-            )
+            is_predicted = np.equal.outer(self.estimator.classes_, self.estimator.predict(rows))
+            return is_predicted.astype(float)
         return np.asarray(self.estimator.predict(rows), float).reshape(len(rows))
 
 
@@ -69,7 +68,7 @@ def as_model(model: Any, predictors: Sequence[str] | None) -> Model:
     if getattr(model, "n_outputs_", 1) != 1:
         raise InputError("A map holds one number a cell. Fit one response.", "model")
     estimator = _as_arrays(model)
-    settings = {} if estimator else {"library": kind.__module__.partition(".")[0]}
+    settings = {} if estimator else {"library": _library(model)}
     described = tuple(Predictor(str(name)) for name in names)
     terms = terms_of([plain(each.name) for each in described], described, {}, None)
     response = f"class {classes[1]}" if outcome == "probability" else "response"
@@ -78,14 +77,17 @@ def as_model(model: Any, predictors: Sequence[str] | None) -> Model:
     return Model(kind.__name__, response, outcome, described, fitted, settings, classes=labels)
 
 
+def _library(model: Any) -> str:
+    return type(model).__module__.partition(".")[0]
+
+
 def _as_arrays(model: Any) -> Estimator | None:
     """Trees, which our kernel evaluates faster."""
-    kind = type(model)
-    if kind.__name__ in _MEANS_OF_TREES and kind.__module__.startswith("sklearn."):
-        return Forest.from_sklearn(model) if len(getattr(model, "classes_", "ab")) > 1 else None
-    if kind.__name__ in ("XGBClassifier", "XGBRegressor") and kind.__module__.startswith(
-        "xgboost."
-    ):
+    library, kind = _library(model), type(model).__name__
+    if library == "sklearn" and kind in _MEANS_OF_TREES:
+        has_one_class = hasattr(model, "classes_") and len(model.classes_) < 2
+        return None if has_one_class else Forest.from_sklearn(model)
+    if library == "xgboost" and kind in ("XGBClassifier", "XGBRegressor"):
         booster = model.get_booster()
         rounds = int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
         if np.isnan(model.missing) and model.booster in (None, "gbtree"):

@@ -9,6 +9,7 @@ from reefgrid.errors import InputError, suggest
 from reefgrid.expressions import MAX_LENGTH, Expression
 
 MOST_TERMS = 1000
+SMOOTHS = ("gp", "t2")
 _MOST_BRACKETS = 20
 _TOKEN = re.compile(r"`[^`]*`|\"[^\"]*\"|'[^']*'|\*\*|.", re.DOTALL)
 _CALL = re.compile(r"(\w*)\s*\((.*)\)", re.DOTALL)
@@ -93,19 +94,26 @@ def _atom(text: str, columns: Collection[str]) -> Atom:
         return plain(_column(text, columns))[0]
     function, inside = call[1], call[2].strip()
     if function in ("C", "factor"):
-        return Atom("category", _column(inside, columns), (_column(inside, columns),))
-    if function in ("gp", "t2"):
-        arguments = [re.sub(r"^by\s*=\s*", "", each) for each in _split(inside, ",")]
-        is_grouped = bool(re.search(r",\s*by\s*=", inside))
-        if len(arguments) != (1 + is_grouped if function == "gp" else 2 - 2 * is_grouped):
-            raise _error(text, "the smooths are gp(x), gp(x, by=group) and t2(x, y).")
-        names = tuple(_column(each, columns) for each in arguments)
-        return Atom(function, f"{function}({(', by=' if is_grouped else ', ').join(names)})", names)
+        name = _column(inside, columns)
+        return Atom("category", name, (name,))
+    if function in SMOOTHS:
+        return _smooth(text, function, inside, columns)
     arithmetic = "".join("**" if token == "^" else token for token in _TOKEN.findall(text))
     expression = Expression(arithmetic.removeprefix("I"), columns, "formula")
     if not expression.names:
         raise _error(text, "a term must use a column.")
     return Atom("expression", expression.text, tuple(expression.names))
+
+
+def _smooth(text: str, function: str, inside: str, columns: Collection[str]) -> Atom:
+    arguments = [re.sub(r"^by\s*=\s*", "", each) for each in _split(inside, ",")]
+    is_grouped = bool(re.search(r",\s*by\s*=", inside))
+    counts = {("gp", False): 1, ("gp", True): 2, ("t2", False): 2}
+    if len(arguments) != counts.get((function, is_grouped)):
+        raise _error(text, "the smooths are gp(x), gp(x, by=group) and t2(x, y).")
+    names = tuple(_column(each, columns) for each in arguments)
+    separator = ", by=" if is_grouped else ", "
+    return Atom(function, f"{function}({separator.join(names)})", names)
 
 
 def _column(text: str, columns: Collection[str]) -> str:

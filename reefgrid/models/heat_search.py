@@ -10,7 +10,7 @@ from reefgrid.errors import InputError
 from reefgrid.models import formula
 from reefgrid.models.building import build
 from reefgrid.models.candidates import LINEAR, Criterion
-from reefgrid.models.fitting import products_of, require_variety, response_of
+from reefgrid.models.fitting import products_of, response_of
 from reefgrid.models.folds import Request, Validation
 from reefgrid.models.methods import Learner
 from reefgrid.models.model import BINARY, Model
@@ -23,7 +23,9 @@ from reefgrid.spatial.place_tables import with_files
 from reefgrid.spatial.sampling import as_points
 from reefgrid.thermal.at_surveys import sums_at_thresholds
 from reefgrid.thermal.stress import basis_of
+from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_rehearsing, operation, rehearsed
+from reefgrid_kernels.jit import Array
 
 _MOST_LEVELS = 1001
 
@@ -95,25 +97,21 @@ def search_threshold(
     """
     given: dict[str, Any] = dict(locals())
     check_settings(given, [method])
-    table, name = as_points(data, "data"), name or ("dhw" if months is None else "dhm")
-    outcomes, request = response_of(table, method, given), Request.of(table, given)
+    table = as_points(data, "data")
+    name = name or ("dhw" if months is None else "dhm")
+    outcomes = response_of(table, method, given)
+    request = Request.of(table, given)
     if outcomes.outcome not in BINARY:
         raise InputError(
             f"'{response}' must be 0 or 1. Use a test, such as `{response} > 0`.", "response"
         )
-    ends = between or ((0, 1.5) if sigma is None else (0.1, 2.5))
-    if len(ends) != 2 or not (step > 0 and 1 <= (ends[1] - ends[0]) / step + 1e-9 < _MOST_LEVELS):
-        message = (
-            f"`between` must be two ascending numbers that are 1 to {_MOST_LEVELS - 1} steps apart."
-        )
-        raise InputError(message, "between")
-    levels = (ends[0] + step * np.arange(int((ends[1] - ends[0]) / step + 1e-9) + 1)).round(10)
+    levels = _levels(between or ((0, 1.5) if sigma is None else (0.1, 2.5)), step)
     products = [formula.plain(name), *products_of(table, given)]
     if products.count(products[0]) > 1:
         raise InputError(
             f"'{name}' is the index that is searched. Take it out of `predictors`.", "predictors"
         )
-    window = {"days": days, "months": months, "max_gap": max_gap, "max_distance": max_distance}
+
     sums, index = sums_at_thresholds(
         table,
         data.attrs.get("time"),
@@ -122,43 +120,70 @@ def search_threshold(
         baseline,
         1 if sigma is None else sigma,
         levels,
-        **window,  # type: ignore[arg-type]
+        days=days,
+        months=months,
+        max_gap=max_gap,
+        max_distance=max_distance,
     )
-    table = table.assign(**{name: sums[0]})
-    way = {name: index.meaning.attrs | {"method": "bilinear", "max_distance": max_distance}}
-    table.attrs = {**data.attrs, "sampled": data.attrs.get("sampled", {}) | way}
-    training = Training.of(with_files(table, data, [index]), outcomes, products)
-    terms, is_linear = (
-        terms_of(products, training.predictors, training.values, None),
-        method in LINEAR,
-    )
-    selection = Selection.of(given | {"select": select or ("aicc" if is_linear else "tss")})
-    is_exhaustive = search == "exhaustive" if search else is_linear
-    selection = replace(
-        selection,
-        forced=tuple({name: 0} | dict.fromkeys(selection.forced)),
-        is_exhaustive=is_exhaustive,
-    )
+    table = _as_sampled(table.assign(**{name: sums[0]}), data, name, index, max_distance)
+    training = Training.of(table, outcomes, products)
+    terms = terms_of(products, training.predictors, training.values, None)
+    selection = _selection(given, name)
     selection.check(method, outcomes.outcome, terms)
     if not is_rehearsing():
-        if not np.ptp(training.values[name]):
-            message = (
-                f"'{name}' is {training.values[name][0]:g} at every survey, even with the "
-                "lowest threshold."
-            )
-            raise InputError(f"{message} Check the `baseline` and the surveys' dates.", "baseline")
-        require_variety(training)
+        _require_heat(training.values[name], name)
+        training.require_variety()
+
     variants = Variants("alpha" if sigma is None else "beta", levels, sums[:, training.rows])
-    model = build(
-        Problem(training, method, settings_of(given, method), terms, variants), request, selection
-    )
-    if model.is_stand_in or sigma is None:
-        basis = (
-            None
-            if model.is_stand_in
-            else basis_of(months or days, "months" if months else "days", model.alpha)
-        )
-        model = replace(
-            model, predictors=(replace(model.predictors[0], basis=basis), *model.predictors[1:])
+    problem = Problem(training, method, settings_of(given, method), terms, variants)
+    model = build(problem, request, selection)
+    if model.is_stand_in:
+        return _with_basis(model, None)
+    if sigma is None:
+        return _with_basis(
+            model, basis_of(months or days, "months" if months else "days", model.alpha)
         )
     return model
+
+
+def _levels(ends: Sequence[float], step: float) -> Array:
+    n_steps = (ends[1] - ends[0]) / step + 1e-9 if len(ends) == 2 and step > 0 else 0
+    if not 1 <= n_steps < _MOST_LEVELS:
+        message = (
+            f"`between` must be two ascending numbers that are 1 to {_MOST_LEVELS - 1} steps apart."
+        )
+        raise InputError(message, "between")
+    return (ends[0] + step * np.arange(int(n_steps) + 1)).round(10)
+
+
+def _as_sampled(
+    table: Any, data: Any, name: str, index: Layer, max_distance: float | str | None
+) -> Any:
+    """With the attributes that `sample` would have given it, had it read the index at `data`."""
+    way = {name: index.meaning.attrs | {"method": "bilinear", "max_distance": max_distance}}
+    table.attrs = {**data.attrs, "sampled": data.attrs.get("sampled", {}) | way}
+    return with_files(table, data, [index])
+
+
+def _selection(given: dict[str, Any], index: str) -> Selection:
+    """Logits are quick enough to try them all, and have a likelihood to be judged by."""
+    is_linear = given["method"] in LINEAR
+    selection = Selection.of(given)
+    return replace(
+        selection,
+        select=selection.select or ("aicc" if is_linear else "tss"),
+        forced=tuple(dict.fromkeys([index, *selection.forced])),
+        is_exhaustive=given["search"] == "exhaustive" if given["search"] else is_linear,
+    )
+
+
+def _require_heat(values: Array, name: str) -> None:
+    if not np.ptp(values):
+        message = f"'{name}' is {values[0]:g} at every survey, even with the lowest threshold."
+        raise InputError(f"{message} Check the `baseline` and the surveys' dates.", "baseline")
+
+
+def _with_basis(model: Model, basis: str | None) -> Model:
+    """Note how the index was made, so that `predict` can refuse one that was made otherwise."""
+    index, *others = model.predictors
+    return replace(model, predictors=(replace(index, basis=basis), *others))

@@ -41,6 +41,13 @@ class Records:
         pairs = (self.rows, other.rows), (self.observed, other.observed), (self.held, other.held)
         return all(np.array_equal(*pair) for pair in pairs)
 
+    def mean_held_out(self) -> Array:
+        """Each row's mean over the folds that held it out, shaped as `fitted`. NaN if none did."""
+        rows = np.nonzero(self.held)[1]
+        sums = [np.bincount(rows, each, self.rows.size) for each in np.atleast_2d(self.held_out)]
+        times = self.held.sum(axis=0)
+        return np.reshape(sums / np.where(times, times, np.nan), self.fitted.shape)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -82,19 +89,9 @@ class Model:
             )
         if name == "residuals":
             return self._residuals()
-        if not isinstance(found := self.results[name], dict):
-            return np.nan if found is None else found
-        import pandas as pd
-
-        table = pd.DataFrame(
-            {key: [np.nan if x is None else x for x in xs] for key, xs in found.items()}
-        )
-        table.attrs = {"files": list(self.files), "part": name, "is_stand_in": self.is_stand_in}
-        table.attrs |= {"response": self.response, "threshold": self.results.get("threshold")}
-        table.attrs["units"] = {
-            each.name: each.units for each in self.predictors if each.units and name == "curves"
-        }
-        return table
+        if isinstance(found := self.results[name], dict):
+            return self._table(name)
+        return np.nan if found is None else found
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.parts]
@@ -137,37 +134,55 @@ class Model:
             fitted.check()
             require(fitted.predict(dict.fromkeys(self.names, np.zeros(1))).shape == shape)
 
+    def _table(self, part: str) -> Table:
+        import pandas as pd
+
+        columns = self.results[part].items()
+        table = pd.DataFrame({key: [np.nan if x is None else x for x in xs] for key, xs in columns})
+        units = {each.name: each.units for each in self.predictors if each.units}
+        table.attrs = {
+            "files": list(self.files),
+            "part": part,
+            "is_stand_in": self.is_stand_in,
+            "response": self.response,
+            "threshold": self.results.get("threshold"),
+            "units": units if part == "curves" else {},
+        }
+        return table
+
     def _residuals(self) -> Table:
         import pandas as pd
 
         assert self.records is not None
-        records, rows = self.records, np.nonzero(self.records.held)[1]
-        columns: dict[str, Any] = {"observed": records.observed, "fitted": records.fitted}
-        if rows.size:
-            sums = [
-                np.bincount(rows, x, records.rows.size) for x in np.atleast_2d(records.held_out)
-            ]
-            times = records.held.sum(axis=0)
-            columns["held_out"] = np.reshape(
-                sums / np.where(times, times, np.nan), records.fitted.shape
-            )
+        records = self.records
+        predictions = {"fitted": records.fitted}
+        if records.held.any():
+            predictions["held_out"] = records.mean_held_out()
         if self.outcome == "class":
-            own = records.observed.astype(int), np.arange(records.rows.size)
-            labels, residuals = np.array(self.classes, object), 1 - records.fitted[own]
-            columns = {"observed": labels[own[0]]} | {
-                key: np.where(np.isnan(x[0]), None, labels[x.argmax(axis=0)])  # type: ignore[call-overload]
-                for key, x in columns.items()
-                if key != "observed"
-            }
+            labels = np.array(self.classes, object)
+            positions = records.observed.astype(int)
+            observed = labels[positions]
+            residuals = 1 - records.fitted[positions, np.arange(positions.size)]
+            predictions = {key: _likeliest(labels, each) for key, each in predictions.items()}
         else:
-            residuals = records.observed - records.fitted
-        table = pd.DataFrame({"row": records.rows + 1, **columns, "residual": residuals})
+            observed = records.observed
+            residuals = observed - records.fitted
+        table = pd.DataFrame(
+            {"row": records.rows + 1, "observed": observed, **predictions, "residual": residuals}
+        )
         if self.places is not None:
             import geopandas as gpd
 
             table = gpd.GeoDataFrame(table, geometry=self.places[records.rows])
         table.attrs = {"files": list(self.files), "is_stand_in": self.is_stand_in}
         return table
+
+
+def _likeliest(labels: Array, chances: Array) -> Array:
+    """Each row's label from its (class, row) chances, or None if it has none."""
+    found = labels[chances.argmax(axis=0)]
+    found[np.isnan(chances[0])] = None
+    return found
 
 
 def require_model(model: Any, argument: str) -> Model:

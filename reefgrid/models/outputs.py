@@ -9,7 +9,7 @@ import numpy as np
 from reefgrid.errors import InputError, suggest
 from reefgrid.grid.meaning import Meaning
 from reefgrid.models.design import Ensemble, Fitted, Pipeline
-from reefgrid.models.model import BINARY, Model
+from reefgrid.models.model import Model
 from reefgrid.models.terms import Values, describe_columns
 from reefgrid_kernels.jit import Array
 
@@ -36,52 +36,65 @@ class Quantity(NamedTuple):
 
 
 def quantity(model: Model, question: Question) -> Quantity:
-    output, has_classes = question.output, model.outcome in ("class", "cluster")
+    output = question.output
     if question.threshold is not None and output not in ("presence", "class", *_EXCEEDANCES):
         raise InputError("`threshold` is only for a `presence` or an `exceedance`.", "threshold")
     if output in _OF_POSTERIORS or (output == "spread" and model.method == "beta_regression"):
         return _of_posterior(model, question)
     if output in ("mess", "extrapolation"):
         return _similarity(model, output)
+    has_classes = model.outcome in ("class", "cluster")
     if has_classes and question.of is None and output in ("prediction", "class"):
-        labels = tuple(zip(model.codes.tolist(), model.classes, strict=True))
-        level = "level of " * (model.settings.get("ordered", False) and model.response != "level")
-        named = "Cluster" if model.outcome == "cluster" else f"Predicted {level}{model.response}"
-        function = functools.partial(_likeliest, model.fitted, model.codes)
-        return Quantity(function, Meaning("prediction", None, named, "classes", labels=labels))
-    row, units, named = _subject(model, question)
+        return _of_classes(model)
     if output in ("presence", "class"):
-        threshold = (
-            model.results.get("threshold") if question.threshold is None else question.threshold
+        return _presence(model, question)
+    return _over_fits(model, question)
+
+
+def _of_classes(model: Model) -> Quantity:
+    if model.outcome == "cluster":
+        named = "Cluster"
+    elif model.settings.get("ordered") and model.response != "level":
+        named = f"Predicted level of {model.response}"
+    else:
+        named = f"Predicted {model.response}"
+    labels = tuple(zip(model.codes.tolist(), model.classes, strict=True))
+    function = functools.partial(_likeliest, model.fitted, model.codes)
+    return Quantity(function, Meaning("prediction", None, named, "classes", labels=labels))
+
+
+def _presence(model: Model, question: Question) -> Quantity:
+    row, _, named = _subject(model, question)
+    threshold = model.results.get("threshold") if question.threshold is None else question.threshold
+    if threshold is None:
+        raise InputError(
+            f"This {model.method} has no threshold of its own. Give `threshold`.", "threshold"
         )
-        if threshold is None:
-            raise InputError(
-                f"This {model.method} has no threshold of its own. Give `threshold`.", "threshold"
-            )
-        meaning = Meaning(
-            "presence",
-            None,
-            f"Whether the {named[0].lower()}{named[1:]} reaches {threshold:.3g}",
-            "mask",
-        )
-        return Quantity(functools.partial(_reaches, model.fitted, row, threshold), meaning)
+    named = f"Whether the {named[0].lower()}{named[1:]} reaches {threshold:.3g}"
+    function = functools.partial(_reaches, model.fitted, row, threshold)
+    return Quantity(function, Meaning("presence", None, named, "mask"))
+
+
+def _over_fits(model: Model, question: Question) -> Quantity:
+    """The model's own prediction, or the mean or deviation of its folds' or members'."""
+    output = question.output
+    is_spread = output.endswith("spread")
+    row, units, named = _subject(model, question)
     fits: Sequence[Fitted] = [model.fitted]
     if output.startswith("fold_"):
-        if len(fits := model.fold_fits) < 1 + (output == "fold_spread"):
+        fits = model.fold_fits
+        if len(fits) < (2 if is_spread else 1):
             raise InputError(
                 f"`{output}` needs a model that was validated on several folds.", "output"
             )
-        named += (
-            f", {'mean' if output == 'fold_mean' else 'standard deviation'} over {len(fits)} folds"
-        )
+        named += f", {'standard deviation' if is_spread else 'mean'} over {len(fits)} folds"
     elif output == "spread":
         if not isinstance(model.fitted, Ensemble):
             raise InputError("Only an ensemble has a `spread`. Use `fold_spread`.", "output")
-        fits, named = model.fitted.members, f"{named}, standard deviation over the ensemble"
-    function = functools.partial(_deviation if output.endswith("spread") else _mean, fits, row)
-    return Quantity(
-        function, Meaning("spread" if output.endswith("spread") else "prediction", units, named)
-    )
+        fits = model.fitted.members
+        named += ", standard deviation over the ensemble"
+    function = functools.partial(_deviation if is_spread else _mean, fits, row)
+    return Quantity(function, Meaning("spread" if is_spread else "prediction", units, named))
 
 
 def _subject(model: Model, question: Question) -> tuple[int | None, str | None, str]:
@@ -102,61 +115,62 @@ def _subject(model: Model, question: Question) -> tuple[int | None, str | None, 
         raise InputError(
             f"'{model.response}' has no classes to choose among. Leave out `of`.", "of"
         )
-    named = {"probability": "Probability of", "suitability": "Suitability for"}.get(
-        model.outcome, "Predicted"
-    )
-    units = (
-        "1" if model.outcome in BINARY else {1: "1", 100: "%"}.get(model.settings.get("out_of", 0))
-    )
-    return None, units, f"{named} {model.response}"
+    if model.outcome == "probability":
+        return None, "1", f"Probability of {model.response}"
+    if model.outcome == "suitability":
+        return None, "1", f"Suitability for {model.response}"
+    units = {1: "1", 100: "%"}.get(model.settings.get("out_of", 0))
+    return None, units, f"Predicted {model.response}"
 
 
 def _of_posterior(model: Model, question: Question) -> Quantity:
     output, fitted = question.output, model.fitted
     if model.method != "beta_regression" or not isinstance(fitted, Pipeline):
         raise InputError(f"Only a beta_regression has `{output}`. See `fold_spread`.", "output")
-    from reefgrid.models.bayes.posterior import Posterior
-
-    def applied(method: Any, *arguments: Any) -> Callable[[Values], Array]:
-        return functools.partial(
-            fitted.apply, functools.partial(method, fitted.estimator, *arguments)
-        )
-
     if output == "effect":
-        smooths = [term for term in fitted.terms if term.is_smooth]
-        wanted = (question.of or "t2").replace(" ", "")
-        if len(found := [x for x in smooths if x.name.replace(" ", "").startswith(wanted)]) != 1:
-            raise InputError(
-                f"Give `of`: a smooth term. {suggest(wanted, [x.name for x in smooths])}", "of"
-            )
-        column = [each.term for each in describe_columns(fitted.terms)].index(found[0])
-        usual = {each.name: each.usual for each in model.predictors}
-        function = functools.partial(_filled_in, applied(Posterior.effect, column), usual)
-        named = f"Effect of {found[0].name} on the logit of {model.response}"
-        return Quantity(function, Meaning("effect", None, named), found[0].names)
+        return _effect(model, fitted, question.of or "t2")
     _, units, named = _subject(model, question)
     if output in _EXCEEDANCES:
-        if question.threshold is None or not 0 <= question.threshold < model.settings.get(
-            "out_of", 100
-        ):
+        threshold = question.threshold
+        if threshold is None or not 0 <= threshold < model.settings.get("out_of", 100):
             raise InputError(
                 f"`{output}` needs a `threshold` in the response's units and range.", "threshold"
             )
         subject = "the mean" if output == "exceedance" else "a survey's"
-        named = f"Probability that {subject} {model.response} exceeds {question.threshold:g}"
-        return Quantity(
-            applied(getattr(Posterior, output), question.threshold), Meaning(output, "1", named)
-        )
+        named = f"Probability that {subject} {model.response} exceeds {threshold:g}"
+        return Quantity(_asking(fitted, output, threshold), Meaning(output, "1", named))
     if output in ("sd", "spread"):
-        return Quantity(
-            applied(Posterior.spread),
-            Meaning("spread", units, f"{named}, posterior standard deviation"),
-        )
+        named += ", posterior standard deviation"
+        return Quantity(_asking(fitted, "spread"), Meaning("spread", units, named))
     if not 0 < question.interval < 1:
         raise InputError("`interval` must be between 0 and 1, such as 0.95.", "interval")
     share = (1 + question.interval * (1 if output == "upper" else -1)) / 2
     named += f", {output} end of the {100 * question.interval:g}% interval"
-    return Quantity(applied(Posterior.quantiles, share), Meaning(output, units, named))
+    return Quantity(_asking(fitted, "quantiles", share), Meaning(output, units, named))
+
+
+def _effect(model: Model, fitted: Pipeline, smooth: str) -> Quantity:
+    """Of the one smooth term whose name starts so."""
+    smooths = [term for term in fitted.terms if term.is_smooth]
+    wanted = smooth.replace(" ", "")
+    found = [term for term in smooths if term.name.replace(" ", "").startswith(wanted)]
+    if len(found) != 1:
+        hint = suggest(wanted, [term.name for term in smooths])
+        raise InputError(f"Give `of`: a smooth term. {hint}", "of")
+    (term,) = found
+    column = [each.term for each in describe_columns(fitted.terms)].index(term)
+    usual = {each.name: each.usual for each in model.predictors}
+    function = functools.partial(_filled_in, _asking(fitted, "effect", column), usual)
+    named = f"Effect of {term.name} on the logit of {model.response}"
+    return Quantity(function, Meaning("effect", None, named), term.names)
+
+
+def _asking(fitted: Pipeline, method: str, *arguments: Any) -> Callable[[Values], Array]:
+    """One of a `Posterior`'s methods, as a function of the predictors' values."""
+    from reefgrid.models.bayes.posterior import Posterior
+
+    of_columns = functools.partial(getattr(Posterior, method), fitted.estimator, *arguments)
+    return functools.partial(fitted.apply, of_columns)
 
 
 def _filled_in(function: Callable[[Values], Array], usual: dict[str, Any], values: Values) -> Array:
@@ -175,9 +189,14 @@ def _mean(fits: Sequence[Fitted], row: int | None, values: Values) -> Array:
 
 
 def _deviation(fits: Sequence[Fitted], row: int | None, values: Values) -> Array:
-    first, sums, squares = _predicted(fits[0], row, values), 0.0, 0.0
-    for apart in (_predicted(each, row, values) - first for each in fits[1:]):
-        sums, squares = sums + apart, squares + apart**2  # type: ignore[assignment]
+    # Measured from the first, so that the squares do not cancel.
+    first = _predicted(fits[0], row, values)
+    sums: Array | float = 0.0
+    squares: Array | float = 0.0
+    for fitted in fits[1:]:
+        apart = _predicted(fitted, row, values) - first
+        sums = sums + apart
+        squares = squares + apart**2
     return np.asarray(np.sqrt(np.maximum(squares - sums**2 / len(fits), 0) / (len(fits) - 1)))
 
 
@@ -188,9 +207,11 @@ def _reaches(fitted: Fitted, row: int | None, threshold: float, values: Values) 
 
 def _likeliest(fitted: Fitted, codes: Array, values: Values) -> Array:
     scores = fitted.predict(values)
-    best, found = scores[0], np.full(scores.shape[1], float(codes[0]))
+    best = scores[0]
+    found = np.full(best.size, float(codes[0]))
     for code, row in zip(codes[1:], scores[1:], strict=True):
-        found, best = np.where(row > best, code, found), np.maximum(row, best)
+        found = np.where(row > best, code, found)
+        best = np.maximum(row, best)
     return np.where(np.isnan(best), np.nan, found)
 
 
@@ -215,12 +236,12 @@ def _mess(reference: dict[str, Array], values: Values) -> Array:
     """Elith, Kearney and Phillips's similarity: the least of the predictors' own."""
     least = np.full(len(next(iter(values.values()))), 100.0)
     for name, ranked in reference.items():
-        cells, span = values[name].astype(np.float32), float(ranked[-1] - ranked[0]) or 1.0
+        cells = values[name].astype(np.float32)
+        span = float(ranked[-1] - ranked[0]) or 1.0
         below = np.searchsorted(ranked, cells) / ranked.size
         outside = np.minimum(cells - ranked[0], ranked[-1] - cells) / span
-        least = np.minimum(
-            least, 100 * np.where(outside < 0, outside, 2 * np.minimum(below, 1 - below))
-        )
+        similarity = np.where(outside < 0, outside, 2 * np.minimum(below, 1 - below))
+        least = np.minimum(least, 100 * similarity)
     return least
 
 

@@ -1,8 +1,8 @@
-"""Dataclasses as JSON and arrays, and back again with every type checked."""
+"""Models as plain data: tables as columns, and dataclasses as JSON and arrays and back again."""
 
 import dataclasses
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,19 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         arrays.append(value)
         return {"array": len(arrays) - 1}
     if dataclasses.is_dataclass(value):
-        fields = (
-            each.name for each in dataclasses.fields(value) if each.metadata.get("saved", True)
-        )
-        return {"type": type(value).__name__} | {
-            x: encode(getattr(value, x), arrays) for x in fields
-        }
+        saved = [x.name for x in dataclasses.fields(value) if x.metadata.get("saved", True)]
+        fields = {name: encode(getattr(value, name), arrays) for name in saved}
+        return {"type": type(value).__name__, **fields}
     if isinstance(value, tuple):
         return [encode(each, arrays) for each in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
 def decode(node: Any, hint: Any, types: Callable[[str], Any], array: Callable[[int], Array]) -> Any:
-    """`types` gives the dataclass of a name. A protocol admits any that has its methods."""
+    """The inverse of `encode`, with every type checked against its hint.
+
+    `types` gives the dataclass of a name. A protocol admits any that has its methods.
+    """
     for option in alternatives(hint):
         origin = typing.get_origin(option) or option
         if option == Array:
@@ -40,7 +40,8 @@ def decode(node: Any, hint: Any, types: Callable[[str], Any], array: Callable[[i
                 return tuple(decode(x, typing.get_args(option)[0], types, array) for x in node)
         elif origin is not dict and isinstance(node, dict):
             if issubclass(kind := types(node["type"]), origin):
-                hints, fields = typing.get_type_hints(kind), node.keys() - {"type"}
+                hints = typing.get_type_hints(kind)
+                fields = node.keys() - {"type"}
                 return kind(**{x: decode(node[x], hints[x], types, array) for x in fields})
         elif isinstance(node, int | float if origin is float else origin):
             return node
@@ -56,3 +57,14 @@ def as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_json(each) for each in value]
     return None if value != value else value
+
+
+def as_columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """A table from its rows, with NaN where one lacks a key."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key, np.nan) for row in rows] for key in keys}
+
+
+def stacked(tables: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
+    """Tables of the same columns, one below another."""
+    return {key: np.concatenate([np.ravel(table[key]) for table in tables]) for key in tables[0]}

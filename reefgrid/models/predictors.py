@@ -46,10 +46,8 @@ class Predictor:
         elif {positive, self.positive} == {"up", "down"}:
             problem = f"positive {self.positive}, but {subject} is positive {positive}"
         elif basis and self.basis and basis != self.basis:
-            problem, remedy = (
-                f"from {self.basis}, but {subject} is from {basis}",
-                "Make it in the same way.",
-            )
+            problem = f"from {self.basis}, but {subject} is from {basis}"
+            remedy = "Make it in the same way."
         else:
             return
         raise InputError(f"The model was trained with '{self.name}' {problem}. {remedy}", argument)
@@ -93,9 +91,8 @@ def as_labels(column: Any) -> Any:
 
     gaps = MISSING - {"none"}
     labels = {each: as_label(each) for each in column.dropna().unique()}
-    return column.astype(object).map(
-        {key: text for key, text in labels.items() if text.lower() not in gaps}
-    )
+    known = {key: text for key, text in labels.items() if text.lower() not in gaps}
+    return column.astype(object).map(known)
 
 
 def positions_among(labels: Any, levels: tuple[str, ...]) -> Array:

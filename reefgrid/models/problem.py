@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reefgrid.errors import InputError, TooFewError
-from reefgrid.models.design import Classes, Design, Estimator, Pipeline, Settings
+from reefgrid.models.design import Classes, Design, Estimator, Parts, Pipeline, Settings, unwrapped
 from reefgrid.models.methods import method_named
 from reefgrid.models.terms import Term, describe_columns, design_matrix
 from reefgrid.models.training import Training
@@ -43,6 +43,15 @@ class Problem:
     variants: Variants | None = None
     _fits: dict[Any, Pipeline] = field(default_factory=dict)
 
+    @property
+    def identity(self) -> list[Any]:
+        """What to digest, with each large array apart so that it counts by its contents."""
+        training = self.training
+        response = replace(training.response, observed=np.empty(0))
+        described = [self.method, self.settings, self.terms, training.predictors, response]
+        arrays = [training.rows, training.observed, *training.values.values()]
+        return [*described, *arrays, *(self.variants or ())]
+
     @functools.cached_property
     def _matrix(self) -> Array:
         matrix = design_matrix(self.terms, self.training.values)
@@ -58,7 +67,8 @@ class Problem:
 
     def design(self, choice: Choice, rows: Array) -> Design:
         columns = np.flatnonzero([term in choice.terms for term in self._owners])
-        values, response = self._matrix[np.ix_(columns, rows)], self.training.response
+        values = self._matrix[np.ix_(columns, rows)]
+        response = self.training.response
         if self.variants:
             values[0] = self.variants.values[choice.variant, rows]
         return Design(choice.terms, values, response.observed[rows], response.classes)
@@ -70,15 +80,22 @@ class Problem:
         return values
 
     def train(self, design: Design, settings: Settings) -> Estimator:
-        train, outcome = method_named(self.method).train, self.training.response.outcome
+        train = method_named(self.method).train
+        outcome = self.training.response.outcome
         if outcome != "cluster" and np.ptp(design.response) == 0:
             raise TooFewError("Without one of the folds, the response never varies.", "folds")
         if outcome != "class":
             return train(design, settings)
-        return Classes(
-            train(compacted(design), settings),
-            tuple(map(int, np.unique(design.response))),
-            len(design.classes),
+        present = tuple(map(int, np.unique(design.response)))
+        return Classes(train(compacted(design), settings), present, len(design.classes))
+
+    def describe(self, choice: Choice, final: Pipeline) -> Parts:
+        """The parts that are the method's own."""
+        design = self.design(choice, self.training.everything)
+        if self.training.response.outcome == "class":
+            design = compacted(design)
+        return method_named(self.method).describe(
+            unwrapped(final.estimator), design, choice.settings
         )
 
     def fit(self, choice: Choice, rows: Array, is_final: bool = False) -> Pipeline:

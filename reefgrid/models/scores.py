@@ -4,36 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from reefgrid.models.design import Parts
-from reefgrid.models.model import BINARY, Records
 from reefgrid.models.training import Response
 from reefgrid_kernels.jit import Array
 
 _BOYCE_WINDOWS = 101
-_MOST_ROC_POINTS = 500
 
 
 def squared_errors(observed: Array, predicted: Array) -> Array:
     """For each row. Over classes they are summed, which is Brier's score."""
     if predicted.ndim == 1:
         return np.asarray((predicted - observed) ** 2)
-    return np.asarray(
-        ((predicted - (observed == np.arange(len(predicted))[:, None])) ** 2).sum(axis=0)
-    )
+    is_observed = observed == np.arange(len(predicted))[:, None]
+    return np.asarray(((predicted - is_observed) ** 2).sum(axis=0))
 
 
-def _fold_weights(observed: Array, folds: Array) -> Array | None:
+def calls(predicted: Array, threshold: float) -> Array:
+    """Whether each row reaches the threshold, or from (class, row) chances, its likeliest class."""
+    return predicted >= threshold if predicted.ndim == 1 else predicted.argmax(axis=0)
+
+
+def fold_weights(observed: Array, folds: Array) -> Array | None:
     """How much each fold can say of 0s against 1s. None if most lie in folds of one outcome."""
     zeros, ones = (np.bincount(folds, observed == each) for each in (0, 1))
-    weights, rarer = zeros * ones / np.maximum(zeros + ones, 1), min(zeros, ones, key=np.sum)
-    return (
-        weights / weights.sum()
-        if weights.any() and rarer[weights > 0].sum() >= rarer.sum() / 2
-        else None
-    )
+    weights = zeros * ones / np.maximum(zeros + ones, 1)
+    rarer = min(zeros, ones, key=np.sum)
+    if weights.any() and rarer[weights > 0].sum() >= rarer.sum() / 2:
+        return weights / weights.sum()
+    return None
 
 
-def _roc(
+def roc(
     observed: Array, predicted: Array, folds: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """Each distinct prediction, from the highest, with the shares of 0s and of 1s that reach it.
@@ -42,7 +42,7 @@ def _roc(
     """
     thresholds, ranks = np.unique(-predicted, return_inverse=True)
     weights: Any = 1
-    if folds is not None and (of_folds := _fold_weights(observed, folds)) is not None:
+    if folds is not None and (of_folds := fold_weights(observed, folds)) is not None:
         cells = 2 * folds + observed.astype(int)
         weights = of_folds[folds] / np.bincount(cells)[cells]
     zeros, ones = (np.bincount(ranks, weights * (observed == each)).cumsum() for each in (0, 1))
@@ -54,7 +54,7 @@ def best_threshold(observed: Array, predicted: Array, folds: Array | None = None
     """The prediction, at or above which a row is called 1, that maximises TSS."""
     if not observed.size or np.ptp(observed) == 0:
         return np.nan
-    thresholds, false_rates, true_rates = _roc(observed, predicted, folds)
+    thresholds, false_rates, true_rates = roc(observed, predicted, folds)
     return float(thresholds[np.argmax(true_rates - false_rates)])
 
 
@@ -85,12 +85,11 @@ def kappa(counts: Array, is_weighted: bool = False) -> float:
 
     Weighted, a miss costs the square of how many classes it is out by.
     """
-    apart = np.subtract.outer(*[np.arange(counts.shape[1])] * 2) ** 2
-    by_chance = (
-        counts.sum(2, keepdims=True)
-        * counts.sum(1, keepdims=True)
-        / counts.sum((1, 2), keepdims=True)
-    )
+    classes = np.arange(counts.shape[1])
+    apart = np.subtract.outer(classes, classes) ** 2
+    observed = counts.sum(axis=2, keepdims=True)
+    called = counts.sum(axis=1, keepdims=True)
+    by_chance = observed * called / counts.sum(axis=(1, 2), keepdims=True)
     costs = apart if is_weighted else apart > 0
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(1 - (costs * counts).sum() / (costs * by_chance).sum())
@@ -109,7 +108,7 @@ def scores(response: Response, observed: Array, predicted: Array, called: Array)
     if response.outcome == "class":
         weighted = kappa(counts[None], is_weighted=True) if response.is_ordered else np.nan
         return found | {"weighted_kappa": weighted, "brier": squared_error}
-    _, false_rates, true_rates = _roc(observed, predicted)
+    _, false_rates, true_rates = roc(observed, predicted)
     with np.errstate(invalid="ignore"):
         specificity, sensitivity = np.diag(counts) / counts.sum(axis=1)
     return {
@@ -124,99 +123,3 @@ def scores(response: Response, observed: Array, predicted: Array, called: Array)
         "prevalence": observed.mean(),
         "mean_prediction": predicted.mean(),
     }
-
-
-def _within_folds(
-    response: Response, observed: Array, called: Array, folds: Array, each: list[dict[str, Any]]
-) -> dict[str, Any]:
-    """The scores that set one row against another, taken only between rows of the same fold.
-
-    Without a fold that is rich in 1s, a model learns that they are rare, and so predicts that fold
-    low. Pooled, even a model of pure noise would score far below chance.
-    """
-    count = len(response.classes)
-    counts = np.array(
-        [confusion(observed[folds == x], called[folds == x], count) for x in range(len(each))]
-    )
-    if response.outcome == "class":
-        is_mixed = (counts.sum(axis=2) > 0).sum(axis=1) > 1
-        if counts[is_mixed].sum() < counts.sum() / 2:
-            return {}
-        return {"kappa": kappa(counts)} | (
-            {"weighted_kappa": kappa(counts, True)} if response.is_ordered else {}
-        )
-    if (weights := _fold_weights(observed, folds)) is None:
-        return {}
-    found = {"kappa": kappa(counts)}
-    for key in ("auc", "tss", "sensitivity", "specificity", "boyce"):
-        values = np.array([fold[key] for fold in each])
-        usable = np.isfinite(values) & (weights > 0)
-        found[key] = np.average(values[usable], weights=weights[usable]) if usable.any() else np.nan
-    return found
-
-
-def as_columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return {key: [row.get(key, np.nan) for row in rows] for key in keys}
-
-
-def report(response: Response, records: Records, scheme: str, shared: Parts) -> Parts:
-    """`metrics` and its companions, for the held-out rows if any, and then for the training rows.
-
-    A fold's rows are called by a threshold that was chosen without any of them.
-    """
-    is_binary, (folds, rows) = response.outcome in BINARY, np.nonzero(records.held)
-    sets = [(scheme, records.observed[rows], records.held_out)] * bool(rows.size)
-    found: Parts = {"metrics": [], "confusion": [], "roc": []}
-    for name, observed, predicted in [*sets, ("training", records.observed, records.fitted)]:
-        among = None if name == "training" else folds
-        threshold = best_threshold(observed, predicted, among) if is_binary else np.nan
-        called = predicted >= threshold if predicted.ndim == 1 else predicted.argmax(axis=0)
-        own: dict[str, Any] = {"threshold": threshold} if is_binary else {}
-        for fold, held in enumerate(records.held if name != "training" else ()):
-            here, best = folds == fold, {}
-            if is_binary:
-                others = ~held[rows]
-                cut = best_threshold(observed[others], predicted[others], folds[others])
-                if np.isnan(cut):  # A lone holdout has only the training rows to choose by.
-                    cut = best_threshold(records.observed[~held], records.fitted[~held])
-                called[here] = predicted[here] >= cut
-                best = {"threshold": best_threshold(observed[here], predicted[here])}
-            part = scores(response, observed[here], predicted[..., here], called[here])
-            found.setdefault("fold_metrics", []).append(
-                {"fold": fold + 1, "rows": here.sum(), **part, **best}
-            )
-        if is_binary:
-            found.setdefault("threshold", threshold)
-            each = [x["threshold"] for x in found.get("fold_metrics", ()) if name != "training"]
-            cuts = np.array(each)[np.isfinite(each)]
-            own["threshold_se"] = cuts.std(ddof=1) / cuts.size**0.5 if cuts.size > 1 else np.nan
-            found["roc"] += _roc_rows(name, observed, predicted, among)
-        if response.classes and among is not None:
-            own |= _within_folds(response, observed, called, folds, found["fold_metrics"])
-        labels = {"scored_on": name, "rows": records.rows.size}
-        found["metrics"].append(
-            labels | scores(response, observed, predicted, called) | own | shared
-        )
-        if classes := response.classes:
-            found["confusion"] += [
-                {"scored_on": name, "observed": classes[i], "predicted": classes[j], "count": count}
-                for (i, j), count in np.ndenumerate(confusion(observed, called, len(classes)))
-            ]
-    return {key: as_columns(x) if isinstance(x, list) else x for key, x in found.items() if x != []}
-
-
-def _roc_rows(
-    name: str, observed: Array, predicted: Array, folds: Array | None
-) -> list[dict[str, Any]]:
-    thresholds, false_rates, true_rates = _roc(observed, predicted, folds)
-    along = np.searchsorted(false_rates + true_rates, np.linspace(0, 2, _MOST_ROC_POINTS))
-    return [
-        {
-            "scored_on": name,
-            "threshold": thresholds[at],
-            "sensitivity": true_rates[at],
-            "specificity": 1 - false_rates[at],
-        }
-        for at in np.unique([*along, np.argmax(true_rates - false_rates)])
-    ]

@@ -8,7 +8,7 @@ import pandas as pd
 from reefgrid.errors import InputError
 from reefgrid.io.tables.columns import as_table, numeric_column, require_columns
 from reefgrid.models.design import Parts
-from reefgrid.models.scores import as_columns
+from reefgrid.models.plain import as_columns
 from reefgrid.tiling.operation import Table, operation
 from reefgrid_kernels.jit import Array
 
@@ -60,18 +60,27 @@ def screened(
         if not has_classes:
             return float(abs(unit @ _unit(observed)))
         classes = observed.astype(int)
-        return float(
-            np.linalg.norm(np.bincount(classes, unit) / np.maximum(np.bincount(classes), 1) ** 0.5)
-        )
+        sums, sizes = np.bincount(classes, unit), np.bincount(classes)
+        return float(np.linalg.norm(sums / np.maximum(sizes, 1) ** 0.5))
 
-    strengths, rows = {name: relation(unit) for name, unit in units.items()}, {}
+    def objection(name: str) -> str:
+        if name in forced:
+            return ""
+        if not units[name].any():
+            return "constant"
+        if strengths[name] < least:
+            return "too little related to the response"
+        for other in kept:
+            if abs(r := units[name] @ units[other]) > limit:
+                return f"r = {r:.2f} with {other}"
+        return ""
+
+    strengths = {name: relation(unit) for name, unit in units.items()}
     kept: list[str] = []
+    rows = {}
     for name in sorted(units, key=lambda name: (name not in forced, -strengths[name])):
-        close = [(other, r) for other in kept if abs(r := units[name] @ units[other]) > limit]
-        reason = f"r = {close[0][1]:.2f} with {close[0][0]}" if close else ""
-        reason = "too little related to the response" if strengths[name] < least else reason
-        reason = "" if name in forced else reason if units[name].any() else "constant"
-        kept += [name] * (not reason)
+        if not (reason := objection(name)):
+            kept.append(name)
         rows[name] = {
             "predictor": name,
             "response_r": strengths[name],

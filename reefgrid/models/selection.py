@@ -1,6 +1,6 @@
 """Choosing a model's terms and settings from some of its rows, and from no others."""
 
-import itertools
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError, TooFewError, suggest
-from reefgrid.models.candidates import LINEAR, Judge, Subsets
+from reefgrid.models.candidates import LINEAR, Judge
 from reefgrid.models.design import Parts
 from reefgrid.models.explaining import error_rises
 from reefgrid.models.folds import Scheme
 from reefgrid.models.model import BINARY
 from reefgrid.models.problem import Choice, Problem, in_parallel
 from reefgrid.models.screening import USUAL_LIMIT, screened
+from reefgrid.models.searching import search
 from reefgrid.models.terms import Term
+from reefgrid.models.training import Training
 from reefgrid.models.tuning import require_optuna, tuned
 from reefgrid_kernels.jit import Array
 
-_MOST_FREE_TERMS = {True: 16, False: 10}
+_MOST_FREE_TERMS = 10
+_MOST_FREE_LINEAR_TERMS = 16
 _MOST_TRIALS = 1000
-_COARSE_STEPS = 15
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,17 @@ class Selection:
     def of(cls, given: dict[str, Any]) -> "Selection":
         found = cls(**{key: given[key] for key in cls.__dataclass_fields__ if key in given})
         written = [found.forced] if isinstance(found.forced, str) else found.forced
-        names = (re.sub(r"\b(?:C|factor)\((.*?)\)", r"\1", x).replace("`", "") for x in written)
-        return replace(found, forced=tuple(re.sub(r"\*\*(?=\d(:|$))", "^", x) for x in names))
+        return replace(found, forced=tuple(map(_term_name, written)))
 
     @property
     def parts(self) -> list[str]:
-        used = {"screening": self.screen or self.min_correlation, "pretest": self.most_important}
-        return [
-            key for key, x in (used | {"selection": self.select, "tuning": self.tune}).items() if x
-        ]
+        steps = {
+            "screening": self.screen or self.min_correlation,
+            "pretest": self.most_important,
+            "selection": self.select,
+            "tuning": self.tune,
+        }
+        return [part for part, is_used in steps.items() if is_used]
 
     def check(self, method: str, outcome: str, terms: Sequence[Term]) -> None:
         for key in ("screen", "min_correlation"):
@@ -61,7 +65,7 @@ class Selection:
             raise InputError(f"`tune` counts trials, up to {_MOST_TRIALS}.", "tune")
         if self.tune:
             require_optuna()
-        if (self.select == "backward") != (method == "beta_regression") and self.select:
+        if self.select and (self.select == "backward") != (method == "beta_regression"):
             raise InputError(
                 "`select: backward` is for a beta_regression, which has no other.", "select"
             )
@@ -72,41 +76,19 @@ class Selection:
         if self.select in ("tss", "auc") and outcome not in BINARY:
             raise InputError(f"`select: {self.select}` needs a 0/1 response. Use mse.", "select")
         names = [term.name for term in terms]
-        for name in (name for name in self.forced if name not in names):
-            raise InputError(
-                f"`forced` has '{name}', which is not a term. {suggest(name, names)}", "forced"
-            )
-        most = _MOST_FREE_TERMS[method in LINEAR]
-        if (
-            self.select not in (None, "backward")
-            and (free := len(terms) - len(self.forced)) > most
-            and not self.most_important
-        ):
-            message = (
-                f"{free} terms have {2**free} subsets, and a {method} may select among {most}."
-            )
-            raise InputError(f"{message} Leave some out, or list some as `forced`.", "select")
+        if unknown := [name for name in self.forced if name not in names]:
+            message = f"`forced` has '{unknown[0]}', which is not a term."
+            raise InputError(f"{message} {suggest(unknown[0], names)}", "forced")
+        if self.select not in (None, "backward") and not self.most_important:
+            _require_searchable(len(terms) - len(self.forced), method)
 
     def choose(self, problem: Problem, scheme: Scheme, rows: Array) -> tuple[Choice, Parts]:
-        choice, found = Choice(problem.terms, problem.settings), {}
+        choice = Choice(problem.terms, problem.settings)
+        found = {}
         fixed = {name for term in problem.terms if term.name in self.forced for name in term.names}
-        training = problem.training
         if "screening" in self.parts:
-            numeric = {
-                x.name: training.values[x.name][rows]
-                for x in training.predictors
-                if not (x.levels or x.is_angle)
-            }
-            limit = USUAL_LIMIT if self.screen is True else self.screen or np.inf
-            table = found["screening"] = screened(
-                numeric,
-                training.observed[rows],
-                bool(training.response.classes),
-                fixed,
-                limit,
-                self.min_correlation or 0,
-            )
-            choice = _without(choice, table)
+            found["screening"] = self._screen(problem.training, rows, fixed)
+            choice = _without(choice, found["screening"])
         if self.most_important:
             found["pretest"] = _pretest(problem, choice, scheme, rows, fixed, self.most_important)
             choice = _without(choice, found["pretest"])
@@ -115,101 +97,49 @@ class Selection:
 
             choice, found["selection"] = backward(problem, choice, rows, self.forced)
         elif self.select:
-            choice, tables = self._search(Judge(problem, scheme, rows, self.select), choice)
+            _require_searchable(
+                sum(x.name not in self.forced for x in choice.terms), problem.method
+            )
+            judge = Judge(problem, scheme, rows, self.select)
+            choice, tables = search(judge, choice, self.forced, self.is_exhaustive)
             found |= tables
         if self.tune:
-            usual = "auc" if training.response.outcome == "suitability" else "mse"
-            settings, found["tuning"] = tuned(
-                Judge(problem, scheme, rows, self.select or usual), choice, self.tune
-            )
+            usual = "auc" if problem.training.response.outcome == "suitability" else "mse"
+            judge = Judge(problem, scheme, rows, self.select or usual)
+            settings, found["tuning"] = tuned(judge, choice, self.tune)
             choice = choice._replace(settings=settings)
         return choice, found
 
-    def _subsets(self, terms: tuple[Term, ...], method: str) -> Subsets:
-        """Smallest first. A square or a product comes only with the terms that it rests on."""
-        free = [term for term in terms if term.name not in self.forced]
-        replace(self, most_important=None, forced=()).check(method, "probability", free)
-        bits = {term: 1 << at for at, term in enumerate(terms)}
-        needs = [(bits[x], sum(bits[y] for y in terms if x.rests_on(y))) for x in terms]
-        fixed, subsets = sum(bits[term] for term in terms if term not in free), []
-        for size in range(len(free) + 1):
-            for chosen in itertools.combinations([bits[term] for term in free], size):
-                mask = fixed + sum(chosen)
-                if (mask or method in LINEAR) and all(
-                    mask & x == x for bit, x in needs if mask & bit
-                ):
-                    subsets.append(tuple(term for at, term in enumerate(terms) if mask >> at & 1))
-        return subsets
+    def _screen(self, training: Training, rows: Array, fixed: set[str]) -> Parts:
+        numeric = {
+            x.name: training.values[x.name][rows]
+            for x in training.predictors
+            if not (x.levels or x.is_angle)
+        }
+        limit = USUAL_LIMIT if self.screen is True else self.screen or np.inf
+        has_classes = bool(training.response.classes)
+        least = self.min_correlation or 0
+        return screened(numeric, training.observed[rows], has_classes, fixed, limit, least)
 
-    def _search(self, judge: Judge, choice: Choice) -> tuple[Choice, Parts]:
-        subsets, variants = (
-            self._subsets(choice.terms, judge.problem.method),
-            judge.problem.variants,
+
+def _term_name(written: str) -> str:
+    """As a term names itself: `C(zone)` is `zone`, and `depth**2` is `depth^2`."""
+    bare = re.sub(r"\b(?:C|factor)\((.*?)\)", r"\1", written).replace("`", "")
+    return re.sub(r"\*\*(?=\d(:|$))", "^", bare)
+
+
+def _require_searchable(n_free: int, method: str) -> None:
+    most = _MOST_FREE_LINEAR_TERMS if method in LINEAR else _MOST_FREE_TERMS
+    if n_free > most:
+        message = (
+            f"{n_free} terms have {2**n_free} subsets, and a {method} may select among {most}."
         )
-        count = variants.levels.size if variants else 1
-        scores: dict[str, Array] = {}
-        is_tried = np.zeros((len(subsets), count), bool)
-
-        def attempt(among: Any, levels: Any) -> tuple[int, int]:
-            """Score some more, and give the best so far."""
-            levels = [x for x in levels if 0 <= x < count and not is_tried[among, x].all()]
-            if levels:
-                for key, each in judge.score(
-                    [subsets[x] for x in among], levels, choice.settings
-                ).items():
-                    scores.setdefault(key, np.full(is_tried.shape, np.nan))[
-                        np.ix_(among, levels)
-                    ] = each
-                is_tried[np.ix_(among, levels)] = True
-            merit = judge.merit(scores)
-            if np.isneginf(merit).all():  # Fitting all the terms will say why.
-                return len(subsets) - 1, count // 2
-            return divmod(int(merit.argmax()), count)
-
-        every = list(range(len(subsets)))
-        if self.is_exhaustive:
-            best, level = attempt(every, range(count))
-        else:
-            stride = max(count // _COARSE_STEPS, 1)
-            best, level = attempt(every, [attempt(every[-1:], range(0, count, stride))[1]])
-            while stride > 1:
-                reach, stride = stride, max(stride // 3, 1)
-                best, level = attempt(
-                    [best], [level + x for x in range(-reach + 1, reach) if x % stride == 0]
-                )
-        labels = np.array([" + ".join(term.name for term in terms) or "1" for terms in subsets])
-        # The subsets are compared at the level at which most of them were tried.
-        shown = level if is_tried[:, level].all() else is_tried.sum(axis=0).argmax()
-        order = np.argsort(-judge.merit(scores)[:, shown], kind="stable")
-        table = {"terms": labels[order]} | {key: each[order, shown] for key, each in scores.items()}
-        found: Parts = {"selection": table}
-        if "aicc" in table and np.isfinite(table["aicc"]).any():
-            table["k"], table["delta"] = (
-                table["k"].astype(int),
-                table["aicc"] - np.nanmin(table["aicc"]),
-            )
-            table["weight"] = np.exp(-table["delta"] / 2) / np.nansum(np.exp(-table["delta"] / 2))
-            found["akaike_weights"] = dict.fromkeys((x for y in choice.terms for x in y.names), 0.0)
-            for at, weight in zip(order, np.nan_to_num(table["weight"]), strict=True):
-                for name in {name for term in subsets[at] for name in term.names}:
-                    found["akaike_weights"][name] += weight
-        if variants:
-            tried, at = np.nonzero(is_tried)
-            found["search"] = {variants.parameter: variants.levels[at], "terms": labels[tried]}
-            found["search"] |= {
-                judge.criterion: scores[judge.criterion][is_tried],
-                "chosen": (tried == best) & (at == level),
-            }
-            found[variants.parameter] = float(variants.levels[level])
-        return Choice(subsets[best], choice.settings, level), found
+        raise InputError(f"{message} Leave some out, or list some as `forced`.", "select")
 
 
 def _without(choice: Choice, table: Parts) -> Choice:
-    dropped = {
-        x
-        for x, kept in zip(table.get("predictor", ()), table.get("kept", ()), strict=True)
-        if not kept
-    }
+    verdicts = zip(table.get("predictor", ()), table.get("kept", ()), strict=True)
+    dropped = {name for name, is_kept in verdicts if not is_kept}
     if not (terms := tuple(term for term in choice.terms if not dropped & set(term.names))):
         raise TooFewError(
             "Screening leaves no predictor. Lower `min_correlation`.", "min_correlation"
@@ -220,11 +150,10 @@ def _without(choice: Choice, table: Parts) -> Choice:
 def _pretest(
     problem: Problem, choice: Choice, scheme: Scheme, rows: Array, fixed: set[str], count: int
 ) -> Parts:
-    names, folds = (
-        list(dict.fromkeys(x for term in choice.terms for x in term.names)),
-        scheme.split(rows),
-    )
-    fits = in_parallel(lambda held=held: problem.fit(choice, rows[~held]) for held in folds)  # type: ignore[misc]
+    """The predictors by their importance in a first fit, of which `count` are kept."""
+    names = list(dict.fromkeys(name for term in choice.terms for name in term.names))
+    folds = scheme.split(rows)
+    fits = in_parallel(functools.partial(problem.fit, choice, rows[~held]) for held in folds)
     values = {name: each for name, each in problem.values(choice, rows).items() if name in names}
     rises = error_rises(fits, folds, values, problem.training.observed[rows], scheme.seed)
     ranked = sorted(names, key=lambda name: (name not in fixed, -rises[name]))

@@ -62,28 +62,28 @@ def check_settings(given: Mapping[str, Any], methods: Sequence[str]) -> None:
             continue
         if _OF_METHODS.get(key) not in methods and not any(key in x.options for x in learners):
             logger.warning("`%s` does nothing for `method: %s`.", key, methods[0])
-        low, high = _LIMITS.get(key, (0, 0))
-        values = np.atleast_1d(given[key]) if key in _LIMITS else np.zeros(1)
-        if not (
-            values.size
-            and values.dtype.kind in "iuf"
-            and ((low <= values) & (values <= high) & (values < math.inf)).all()
-        ):
-            least = "above 0" if low == _TINY else f"at least {low:g}"
-            most = (
-                ""
-                if high == math.inf
-                else " and below 1"
-                if high < 1
-                else f" and at most {high:.0f}"
-            )
-            raise InputError(f"`{key}` must be {least}{most}, not {given[key]}.", key)
+        if key in _LIMITS:
+            _require_within_limits(key, given[key])
     if given.get("correction") and given.get("prevalence") is None:
         raise InputError(
             "`correction` needs `prevalence`: the true share of presences.", "correction"
         )
     if given.get("tune") and not any(method.ranges for method in learners):
         logger.warning("`method: %s` has nothing to `tune`.", methods[0])
+
+
+def _require_within_limits(key: str, value: Any) -> None:
+    low, high = _LIMITS[key]
+    values = np.atleast_1d(value)
+    are_numbers = values.size and values.dtype.kind in "iuf"
+    if are_numbers and ((low <= values) & (values <= high) & np.isfinite(values)).all():
+        return
+    allowed = "above 0" if low == _TINY else f"at least {low:g}"
+    if high < 1:
+        allowed += " and below 1"
+    elif high < math.inf:
+        allowed += f" and at most {high:.0f}"
+    raise InputError(f"`{key}` must be {allowed}, not {value}.", key)
 
 
 def settings_of(given: Mapping[str, Any], method: str) -> dict[str, Any]:

@@ -120,9 +120,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         with archive.open(f"{name}.npy") as file:
             return np.asarray(np.lib.format.read_array(file, allow_pickle=False), order="C")
 
-    node, arrays = (
-        (description["model"], array) if version > 1 else _from_format_1(description, array)
-    )
+    if version > 1:
+        node, arrays = description["model"], array
+    else:
+        node, arrays = _from_format_1(description, array)
     model: Model = decode(node, Model, _type_named, arrays)
     model.check()
     return model
@@ -137,7 +138,8 @@ def _from_format_1(old: dict[str, Any], array: Callable[[str], Array]) -> tuple[
         fields = dataclasses.fields(forest := _type_named("Forest"))
         estimator = forest(*(array(each.name) for each in fields))
     arrays: list[Array] = []
-    names, results = [each["name"] for each in old["predictors"]], old["tables"]
+    names = [each["name"] for each in old["predictors"]]
+    results = old["tables"]
     factors = [{"type": "Factor", "kind": "column", "text": x, "names": [x]} for x in names]
     terms = [{"type": "Term", "factors": [factor]} for factor in factors]
     if table := results.get("coefficients"):
@@ -145,9 +147,10 @@ def _from_format_1(old: dict[str, Any], array: Callable[[str], Array]) -> tuple[
     if old["outcome"] == "probability":
         results["threshold"] = results["metrics"]["threshold"][0]
     node = {key: old[key] for key in ("method", "response", "outcome", "settings")}
-    return node | {
+    node |= {
         "type": "Model",
         "results": results,
         "predictors": [each | {"type": "Predictor"} for each in old["predictors"]],
         "fitted": {"type": "Pipeline", "terms": terms, "estimator": encode(estimator, arrays)},
-    }, arrays.__getitem__
+    }
+    return node, arrays.__getitem__

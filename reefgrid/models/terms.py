@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reefgrid.expressions import Expression
-from reefgrid.models.formula import Atom, Product
+from reefgrid.models.formula import SMOOTHS, Atom, Product
 from reefgrid.models.predictors import Predictor
 from reefgrid.models.transforms import Transform
 from reefgrid_kernels.jit import Array
@@ -47,11 +47,11 @@ class Factor:
     def labels(self) -> list[str]:
         if self.kind == "category":
             return [f"{self.text}[{level}]" for level in self.levels]
-        if self.kind in ("gp", "t2"):
+        if self.kind in SMOOTHS:
             return list(self.names)
-        return (
-            [f"{x}({self.text})" for x in ("sin", "cos")] if self.kind == "angle" else [self.name]
-        )
+        if self.kind == "angle":
+            return [f"sin({self.text})", f"cos({self.text})"]
+        return [self.name]
 
     @functools.cached_property
     def _expression(self) -> Expression:
@@ -63,7 +63,7 @@ class Factor:
         return np.asarray(self._expression.evaluate({x: values[x] for x in self.names}), float)
 
     def columns(self, values: Values) -> list[Array]:
-        if self.kind in ("gp", "t2"):
+        if self.kind in SMOOTHS:
             return [values[name] for name in self.names]
         base = self.base(values)
         if self.kind == "category":
@@ -88,7 +88,7 @@ class Term:
 
     @property
     def is_smooth(self) -> bool:
-        return any(factor.kind in ("gp", "t2") for factor in self.factors)
+        return any(factor.kind in SMOOTHS for factor in self.factors)
 
     def rests_on(self, other: "Term") -> bool:
         """As a product rests on its factors, and a square on its column."""
@@ -129,7 +129,8 @@ def describe_columns(terms: Sequence[Term]) -> list[Column]:
     present = {frozenset(), *(frozenset(term.factors) for term in terms)}
     columns = []
     for term in terms:
-        factors, is_indicator = term.factors, all(x.kind == "category" for x in term.factors)
+        factors = term.factors
+        is_indicator = all(factor.kind == "category" for factor in factors)
         contrasted = [x.kind == "category" and frozenset(factors) - {x} in present for x in factors]
         for parts in itertools.product(*(enumerate(factor.labels) for factor in factors)):
             places, labels = zip(*parts, strict=True)

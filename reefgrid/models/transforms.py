@@ -54,8 +54,10 @@ class Transform:
     def __call__(self, values: Array) -> Array:
         values = np.asarray(values, float)
         if self.power != 1:
-            sign, anchor = (1 if self.anchor >= 0 else -1), abs(self.anchor)
-            power, logs = 1 + sign * (self.power - 1), np.log1p(np.abs(values))
+            sign = 1 if self.anchor >= 0 else -1
+            anchor = abs(self.anchor)
+            power = 1 + sign * (self.power - 1)
+            logs = np.log1p(np.abs(values))
             bent = sign * _bent(logs - anchor, power)
             if (is_opposite := sign * values < 0).any():
                 beyond = _bent(logs[is_opposite], 2 - power) + _bent(anchor, power)

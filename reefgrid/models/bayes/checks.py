@@ -9,13 +9,17 @@ from reefgrid.models.design import Parts
 from reefgrid_kernels import beta
 from reefgrid_kernels.jit import Array
 
-MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT_SHARE, MOST_PARETO_K = 1.01, 400, 0.001, 0.7
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+MOST_DIVERGENT_SHARE = 0.001
+MOST_PARETO_K = 0.7
 # Closer than this, the difference's own standard error cannot be trusted.
 _TIED_ELPD = 4
 _VALUES_AT_ONCE = 2**21
 _MOST_REPLICATED = 2 * 10**7
 _STATISTICS = ("mean", "sd", "q2.5", "median", "q97.5")
-_BINS, _DENSITIES = 40, 30
+_BINS = 40
+_DENSITIES = 30
 
 
 def diagnostics(parameters: Array) -> Parts:
@@ -35,21 +39,18 @@ def pointwise(posterior: Posterior, values: Array, fractions: Array) -> Parts:
     from arviz_stats.base import array_stats
     from scipy import special
 
-    draws, layout = posterior.chains.parameters.reshape(-1, len(posterior.draws)), posterior.layout
+    layout = posterior.layout
+    draws = posterior.chains.parameters.reshape(-1, len(posterior.draws))
+    n_batches = 1 + fractions.size * len(draws) // _VALUES_AT_ONCE
     found = []
-    for some in np.array_split(
-        np.arange(fractions.size), 1 + fractions.size * len(draws) // _VALUES_AT_ONCE
-    ):
-        rows, likelihoods = (
-            layout.rows(values[:, some], fractions[some]),
-            np.empty((len(draws), some.size)),
-        )
+    for some in np.array_split(np.arange(fractions.size), n_batches):
+        rows = layout.rows(values[:, some], fractions[some])
+        likelihoods = np.empty((len(draws), some.size))
         beta.likelihoods(rows, draws, layout.size, likelihoods)
         likelihoods = np.ascontiguousarray(likelihoods.T)
         weights, shapes = array_stats.psislw(likelihoods)  # It negates them itself.
-        held_out = special.logsumexp(weights + likelihoods, axis=1) - special.logsumexp(
-            weights, axis=1
-        )
+        held_out = special.logsumexp(weights + likelihoods, axis=1)
+        held_out -= special.logsumexp(weights, axis=1)
         seen = special.logsumexp(likelihoods, axis=1) - np.log(len(draws))
         found.append([held_out, seen - held_out, shapes, seen - likelihoods.var(axis=1, ddof=1)])
     return dict(zip(("elpd_loo", "p_loo", "pareto_k", "elpd_waic"), np.hstack(found), strict=True))
@@ -60,7 +61,8 @@ def standard_error(each_row: Array) -> float:
 
 
 def loo_summary(rows: Parts) -> dict[str, Any]:
-    elpd, shapes = np.asarray(rows["elpd_loo"], float), np.asarray(rows["pareto_k"], float)
+    elpd = np.asarray(rows["elpd_loo"], float)
+    shapes = np.asarray(rows["pareto_k"], float)
     return {
         "elpd_loo": elpd.sum(),
         "p_loo": np.sum(rows["p_loo"]),
@@ -81,44 +83,56 @@ def difference(rows: Parts, best: Parts) -> tuple[float, float, bool]:
 
 def predictive(posterior: Posterior, values: Array, fractions: Array, seed: int) -> Parts:
     """Surveys made up by the model, beside the real ones. A p-value near 0 or 1 is a misfit."""
+    replicates = _replicates(posterior, values, seed)
+    typical = np.median(replicates, axis=0)
+    both = posterior.full * np.vstack([fractions, replicates])
+    quantiles = sorted_quantiles(both, [0.025, 0.5, 0.975])
+    statistics = np.array([both.mean(axis=1), both.std(axis=1, ddof=1), *quantiles])
+    return {
+        "mad": posterior.full * np.abs(typical - fractions).mean(),
+        "predictive_checks": _checks(statistics[:, :1], statistics[:, 1:]),
+        "replicates": {
+            "is_observed": np.arange(len(both)) == 0,
+            **dict(zip(_STATISTICS, statistics, strict=True)),
+        },
+        "densities": _densities(both[: 1 + _DENSITIES], posterior.full),
+    }
+
+
+def _replicates(posterior: Posterior, values: Array, seed: int) -> Array:
+    """(draw, row) fractions. A large table uses only some of the draws."""
     from scipy import special
 
-    rng, full = np.random.default_rng(seed), posterior.full
-    step = int(np.clip(posterior.draws.shape[1] * fractions.size // _MOST_REPLICATED, 1, 10))
+    rng = np.random.default_rng(seed)
+    step = int(np.clip(posterior.draws.shape[1] * values.shape[1] // _MOST_REPLICATED, 1, 10))
     phi, low, high = posterior.draws[-3:, ::step]
 
     def replicate(links: Array) -> Array:
         links = links[:, ::step].astype(float)
-        mean, luck = (
-            np.clip(special.expit(links), 1e-12, 1 - 1e-12),
-            links + rng.logistic(size=links.shape),
-        )
-        return np.where(
-            luck < low, 0, np.where(luck > high, 1, rng.beta(mean * phi, (1 - mean) * phi))
-        ).T
+        mean = np.clip(special.expit(links), 1e-12, 1 - 1e-12)
+        luck = links + rng.logistic(size=links.shape)
+        inside = rng.beta(mean * phi, (1 - mean) * phi)
+        return np.select([luck < low, luck > high], [0, 1], inside).T
 
-    replicates = posterior.over_links(replicate, values)
-    typical = np.median(replicates, axis=0)
-    both = full * np.vstack([fractions, replicates])
-    quantiles = sorted_quantiles(both, [0.025, 0.5, 0.975])
-    statistics = np.array([both.mean(axis=1), both.std(axis=1, ddof=1), *quantiles])
-    observed, made_up = statistics[:, :1], statistics[:, 1:]
-    edges = np.linspace(0, full, _BINS + 1)
-    densities = [np.histogram(each, edges, density=True)[0] for each in both[: 1 + _DENSITIES]]
+    return posterior.over_links(replicate, values)
+
+
+def _checks(observed: Array, made_up: Array) -> Parts:
+    lower, upper = np.quantile(made_up, [0.025, 0.975], axis=1)
     return {
-        "mad": full * np.abs(typical - fractions).mean(),
-        "predictive_checks": {
-            "statistic": _STATISTICS,
-            "observed": observed[:, 0],
-            "replicated": made_up.mean(axis=1),
-            **dict(
-                zip(("lower", "upper"), np.quantile(made_up, [0.025, 0.975], axis=1), strict=True)
-            ),
-            # A tail is often exactly 0 in both, and such a tie counts half.
-            "p_value": ((made_up > observed) + (made_up == observed) / 2).mean(axis=1),
-        },
-        "replicates": {"is_observed": np.arange(len(both)) == 0}
-        | dict(zip(_STATISTICS, statistics, strict=True)),
-        "densities": {"value": (edges[1:] + edges[:-1]) / 2, "observed": densities[0]}
-        | {f"replicate_{number}": each for number, each in enumerate(densities[1:], 1)},
+        "statistic": _STATISTICS,
+        "observed": observed[:, 0],
+        "replicated": made_up.mean(axis=1),
+        "lower": lower,
+        "upper": upper,
+        # A tail is often exactly 0 in both, and such a tie counts half.
+        "p_value": ((made_up > observed) + (made_up == observed) / 2).mean(axis=1),
     }
+
+
+def _densities(samples: Array, full: float) -> Parts:
+    """Of the observed sample, which is first, and of each replicate."""
+    edges = np.linspace(0, full, _BINS + 1)
+    observed, *others = (np.histogram(each, edges, density=True)[0] for each in samples)
+    replicates = {f"replicate_{number}": each for number, each in enumerate(others, 1)}
+    return {"value": (edges[1:] + edges[:-1]) / 2, "observed": observed, **replicates}

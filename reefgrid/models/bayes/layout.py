@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.models.bayes.priors import Law
 from reefgrid.models.bayes.smooths import PENALISED_BLOCKS, TENSOR_COLUMNS, Process, Tensor
-from reefgrid.models.design import Design, require, require_shapes
+from reefgrid.models.design import Design, Settings, require, require_shapes
 from reefgrid_kernels import beta
 from reefgrid_kernels.jit import Array
 
 MOST_EFFECTS = 1500
 _STANDARD = Law(beta.STUDENT, 0, 1)
+_CLIPPED = 0.001
+
+
+def fractions_of(design: Design, settings: Settings) -> Array:
+    """The response from 0 to 1, or just inside those ends if they are clipped."""
+    fractions = design.response / settings["out_of"]
+    if settings.get("boundaries") == "clip":
+        return np.select([fractions == 0, fractions == 1], [_CLIPPED, 1 - _CLIPPED], fractions)
+    return fractions
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +40,11 @@ class Layout:
 
     @classmethod
     def of(cls, design: Design) -> "Layout":
-        processes, tensors, owners = [], [], [column.term for column in design.columns]
+        owners = [column.term for column in design.columns]
+        processes, tensors = [], []
         for term in (term for term in design.terms if term.is_smooth):
-            (factor,), at = term.factors, owners.index(term)
+            (factor,) = term.factors
+            at = owners.index(term)
             if factor.kind == "gp":
                 processes.append(Process.of(term.name, at, design.values[at], len(factor.levels)))
             else:
@@ -44,9 +54,8 @@ class Layout:
         ]
         # The first process's groups share no rows, which the factorisation makes use of.
         processes.sort(key=lambda process: -process.groups)
-        layout = cls(
-            tuple(processes), tuple(tensors), tuple(fixed), design.values[fixed].mean(axis=1)
-        )
+        centres = design.values[fixed].mean(axis=1)
+        layout = cls(tuple(processes), tuple(tensors), tuple(fixed), centres)
         if layout.size > MOST_EFFECTS:
             message = f"The formula has {layout.size} effects, and may have {MOST_EFFECTS}."
             raise InputError(f"{message} Pool some groups, or round a process's values.", "formula")
@@ -76,17 +85,18 @@ class Layout:
 
     def dense(self, values: Array) -> Array:
         fixed = values[list(self.fixed)] - self.centres[:, None]
-        return np.vstack(
-            [*(x.basis(values) for x in self.tensors), np.ones(values.shape[1]), fixed]
-        )
+        bases = [tensor.basis(values) for tensor in self.tensors]
+        return np.vstack([*bases, np.ones(values.shape[1]), fixed])
 
     def places(self, values: Array, grids: list[Array]) -> tuple[Array, Array]:
         """(process, row) places among all the processes' grids, and shares."""
-        shape, start = (len(self.processes), values.shape[1]), 0
+        shape = len(self.processes), values.shape[1]
         places, shares = np.empty(shape, np.uint64), np.empty(shape)
+        start = 0
         for at, (process, grid) in enumerate(zip(self.processes, grids, strict=True)):
             before, shares[at] = process.place(values, grid)
-            places[at], start = start + before, start + process.groups * grid.size
+            places[at] = start + before
+            start += process.groups * grid.size
         return places, shares
 
     def rows(self, values: Array, fractions: Array) -> beta.Rows:
@@ -98,28 +108,42 @@ class Layout:
     def structure(
         self, design: Design, laws: Mapping[str, Law], fractions: Array
     ) -> beta.Structure:
-        size, blocks, start = self.size, [], 0
-        positions, firsts, stops = np.zeros(size), np.zeros(size, np.int64), np.arange(1, size + 1)
-        priors, scales = [_STANDARD] * size, list[Law]()
+        blocks = []
+        positions = np.zeros(self.size)
+        firsts = np.zeros(self.size, np.int64)
+        stops = np.arange(1, self.size + 1)
+        # The priors of the effects and of the scales that have been laid out so far.
+        effects: list[Law] = []
+        scales: list[Law] = []
         for number, process in enumerate(self.processes):
             for group in range(process.groups):
-                stop, at = start + process.knots.size, len(scales) + group
-                blocks.append((start, stop, at, at + process.groups))
-                positions[start:stop], stops[start:stop] = process.knots, stop
-                firsts[start:stop], start = 0 if number else start, stop
+                start = len(effects)
+                stop = start + process.knots.size
+                deviation = len(scales) + group
+                blocks.append((start, stop, deviation, deviation + process.groups))
+                positions[start:stop] = process.knots
+                firsts[start:stop] = 0 if number else start
+                stops[start:stop] = stop
+                effects += [_STANDARD] * process.knots.size
             scales += [laws["sd"]] * process.groups + [laws["length_scale"]] * process.groups
         for _ in self.tensors:
             for width in PENALISED_BLOCKS:
-                blocks.append((start, start + width, len(scales), -1))
-                scales, start = [*scales, laws["sd"]], start + width
-            priors[start : start + 3], start = [laws["fixed"]] * 3, start + 3
+                blocks.append((len(effects), len(effects) + width, len(scales), -1))
+                effects += [_STANDARD] * width
+                scales.append(laws["sd"])
+            effects += [laws["fixed"]] * (TENSOR_COLUMNS - sum(PENALISED_BLOCKS))
         terms = (design.columns[at].term.name for at in self.fixed)
-        priors[start:] = [laws["intercept"], *(laws.get(name, laws["fixed"]) for name in terms)]
-        every: Any = [*priors, *scales, laws["phi"], laws["cutpoints"], laws["cutpoints"]]
+        effects += [laws["intercept"], *(laws.get(name, laws["fixed"]) for name in terms)]
+        priors = [*effects, *scales, laws["phi"], laws["cutpoints"], laws["cutpoints"]]
         return beta.Structure(
-            np.array(blocks, np.int64).reshape(-1, 4), positions, firsts, stops,
-            np.array(every, float), bool((fractions == 0).any()), bool((fractions == 1).any()),
-        )  # fmt: skip
+            blocks=np.array(blocks, np.int64).reshape(-1, 4),
+            positions=positions,
+            firsts=firsts,
+            stops=stops,
+            priors=np.array(priors, float),
+            has_zeros=bool((fractions == 0).any()),
+            has_ones=bool((fractions == 1).any()),
+        )
 
     def names(self, design: Design) -> list[str]:
         """Of the effects, the scales, the precision and the cutpoints."""

@@ -10,7 +10,7 @@ import numpy as np
 from reefgrid.models.bayes.layout import Layout
 from reefgrid.models.bayes.smooths import TENSOR_COLUMNS
 from reefgrid.models.design import require, require_shapes
-from reefgrid_kernels import beta
+from reefgrid_kernels import beta_draws
 from reefgrid_kernels.jit import Array
 
 KEPT_DRAWS = 1000
@@ -37,18 +37,21 @@ class Posterior:
     def check(self, n_columns: int) -> None:
         self.layout.check(n_columns)
         count = self.draws.shape[-1]
-        require_shapes(
-            "float64", (self.draws, (self.layout.size + self.layout.n_scales + 3, count))
-        )
+        n_parameters = self.layout.size + self.layout.n_scales + 3
+        require_shapes("float64", (self.draws, (n_parameters, count)))
         require(0 < count <= KEPT_DRAWS)
 
     @functools.cached_property
     def _paths(self) -> Array:
-        found, start, at = [np.empty((0, self.draws.shape[1]), np.float32)], 0, self.layout.size
+        found = [np.empty((0, self.draws.shape[1]), np.float32)]
+        effect, scale = 0, self.layout.size
         for process in self.layout.processes:
-            scales = np.split(self.draws[at : at + 2 * process.groups], 2)
-            found.append(process.paths(self.draws[start : start + process.size], *scales))
-            start, at = start + process.size, at + 2 * process.groups
+            deviations, lengths = np.split(self.draws[scale : scale + 2 * process.groups], 2)
+            found.append(
+                process.paths(self.draws[effect : effect + process.size], deviations, lengths)
+            )
+            effect += process.size
+            scale += 2 * process.groups
         return np.concatenate(found)
 
     def over_links(
@@ -58,34 +61,41 @@ class Posterior:
 
         They may be of one smooth's column alone.
         """
-        layout, found = self.layout, []
-        effects, used = self.draws[layout.first_dense : layout.size].astype(np.float32), slice(None)
-        if smooth is not None:
-            is_own = np.repeat([x.column == smooth for x in layout.tensors], TENSOR_COLUMNS)
-            effects[~np.isin(np.arange(len(effects)), np.flatnonzero(is_own))] = 0
-            used = [x.column == smooth for x in layout.processes]  # type: ignore[assignment]
-        grids, links = (
-            [x.grid for x in layout.processes],
-            np.empty((_CELLS_AT_ONCE, effects.shape[1]), np.float32),
-        )
+        layout = self.layout
+        effects, used = self._effects_of(smooth)
+        grids = [process.grid for process in layout.processes]
+        links = np.empty((_CELLS_AT_ONCE, effects.shape[1]), np.float32)
+        found = []
         for start in range(0, values.shape[1], _BASES_AT_ONCE):
             some = values[:, start : start + _BASES_AT_ONCE]
-            dense, (places, shares) = layout.dense(some), layout.places(some, grids)
+            dense = layout.dense(some)
+            places, shares = layout.places(some, grids)
             for at in range(0, some.shape[1], _CELLS_AT_ONCE):
-                x, before, share = (
-                    np.ascontiguousarray(each[:, at : at + _CELLS_AT_ONCE], dtype)
-                    for each, dtype in ((dense, "f4"), (places[used], "i8"), (shares[used], "f4"))
-                )
-                beta.drawn_links(x, effects, self._paths, before, share, out := links[: x.shape[1]])
+                cells = slice(at, at + _CELLS_AT_ONCE)
+                columns = np.ascontiguousarray(dense[:, cells], np.float32)
+                before = np.ascontiguousarray(places[used, cells], np.int64)
+                share = np.ascontiguousarray(shares[used, cells], np.float32)
+                out = links[: columns.shape[1]]
+                beta_draws.drawn_links(columns, effects, self._paths, before, share, out)
                 found.append(reduce(out))
         return np.concatenate(found, axis=-1, dtype=float) if found else np.empty(0)
+
+    def _effects_of(self, smooth: int | None) -> tuple[Array, slice | list[bool]]:
+        """The dense columns' effects and the processes to use: all, or only one smooth's."""
+        layout = self.layout
+        effects = self.draws[layout.first_dense : layout.size].astype(np.float32)
+        if smooth is None:
+            return effects, slice(None)
+        is_own = np.repeat([tensor.column == smooth for tensor in layout.tensors], TENSOR_COLUMNS)
+        effects[~np.isin(np.arange(len(effects)), np.flatnonzero(is_own))] = 0
+        return effects, [process.column == smooth for process in layout.processes]
 
     def over_means(self, reduce: Callable[[Array], Array], values: Array) -> Array:
         """Reduce (row, draw) expected responses, as fractions."""
         odds = np.exp(self.draws[-2:])
 
         def of_links(links: Array) -> Array:
-            beta.expected(links, odds[0], odds[1])
+            beta_draws.expected(links, odds[0], odds[1])
             return reduce(links)
 
         return self.over_links(of_links, values)
@@ -127,5 +137,6 @@ def sorted_quantiles(values: Array, shares: Any) -> Array:
     """Of each row, which it sorts: numpy sorts with vector instructions, but selects without."""
     values.sort(axis=1)
     ranks = np.asarray(shares) * (values.shape[1] - 1)
-    below, above = values.T[np.floor(ranks).astype(int)], values.T[np.ceil(ranks).astype(int)]
+    below = values.T[np.floor(ranks).astype(int)]
+    above = values.T[np.ceil(ranks).astype(int)]
     return np.asarray(below + (ranks % 1)[..., None] * (above - below))

@@ -18,15 +18,19 @@ DEFAULTS = {
     "cutpoints": "normal(0, 5)",
 }
 _POSITIVE = ("sd", "length_scale", "phi")
-_FORMS = {
-    "normal": "mean, scale",
-    "cauchy": "centre, scale",
-    "student_t": "degrees, centre, scale",
-    "gamma": "shape, rate",
-    "inv_gamma": "shape, scale",
-    "exponential": "rate",
-    "lognormal": "log_mean, log_scale",
+# Each law's arguments. Those of any number are cut at 0 for a positive one.
+_OF_ANY_NUMBER = {
+    "normal": ("mean", "scale"),
+    "cauchy": ("centre", "scale"),
+    "student_t": ("degrees", "centre", "scale"),
 }
+_OF_POSITIVES = {
+    "gamma": ("shape", "rate"),
+    "inv_gamma": ("shape", "scale"),
+    "exponential": ("rate",),
+    "lognormal": ("log_mean", "log_scale"),
+}
+_MAY_BE_NEGATIVE = ("mean", "centre", "log_mean")
 
 
 class Law(NamedTuple):
@@ -45,29 +49,28 @@ class Law(NamedTuple):
 
 
 def laws(given: Mapping[str, str], terms: Collection[str]) -> dict[str, Law]:
-    for key in given.keys() - {*DEFAULTS, *terms}:
+    known = [*DEFAULTS, *terms]
+    if unknown := [key for key in given if key not in known]:
         raise InputError(
-            f"There is no prior for '{key}'. {suggest(key, [*DEFAULTS, *terms])}", "priors"
+            f"There is no prior for '{unknown[0]}'. {suggest(unknown[0], known)}", "priors"
         )
     return {key: _law(key, str(text)) for key, text in {**DEFAULTS, **given}.items()}
 
 
+def _are_valid(values: list[float], roles: tuple[str, ...]) -> bool:
+    return len(values) == len(roles) and all(
+        math.isfinite(value) and (value > 0 or role in _MAY_BE_NEGATIVE)
+        for value, role in zip(values, roles, strict=True)
+    )
+
+
 def _law(key: str, text: str) -> Law:
-    """A law of any number is cut at 0 for a positive one."""
-    forms = dict(list(_FORMS.items())[: None if key in _POSITIVE else 3])
-    half = "(?:half[_-]?)?" * (key in _POSITIVE)
+    forms = _OF_ANY_NUMBER | _OF_POSITIVES if key in _POSITIVE else _OF_ANY_NUMBER
+    half = "(?:half[_-]?)?" if key in _POSITIVE else ""
     call = re.fullmatch(rf"\s*{half}(\w+)\s*\((.*)\)\s*", text.lower())
     name, values = (call[1], [as_number(x) for x in call[2].split(",")]) if call else ("", [])
-    roles = forms.get(name, "").split(", ")
-    if (
-        name not in forms
-        or len(values) != len(roles)
-        or not all(
-            math.isfinite(x) and (x > 0 or role in ("mean", "centre", "log_mean"))
-            for x, role in zip(values, roles, strict=True)
-        )
-    ):
-        listing = ", ".join(f"{each}({arguments})" for each, arguments in forms.items())
+    if name not in forms or not _are_valid(values, forms[name]):
+        listing = ", ".join(f"{each}({', '.join(roles)})" for each, roles in forms.items())
         raise InputError(f"The prior for '{key}' must be one of {listing}, not '{text}'.", "priors")
     if name == "exponential":
         return Law(beta.GAMMA, 1, values[0])

@@ -42,11 +42,10 @@ class Process:
         if distinct.size < 2:
             raise TooFewError(f"'{name}' needs at least 2 different values.", "formula")
         low, span = float(distinct[0]), float(np.ptp(distinct))
-        knots = (
-            (distinct - low) / span
-            if distinct.size <= MOST_KNOTS
-            else np.linspace(0, 1, MOST_KNOTS)
-        )
+        if distinct.size <= MOST_KNOTS:
+            knots = (distinct - low) / span
+        else:
+            knots = np.linspace(0, 1, MOST_KNOTS)
         return cls(column, groups or 1, bool(groups), low, span, knots)
 
     @property
@@ -55,21 +54,16 @@ class Process:
 
     def check(self, n_columns: int) -> None:
         require_shapes("float64", (self.knots, (self.knots.size,)))
-        require(
-            0 <= self.column < n_columns - self.is_grouped and 2 <= self.knots.size <= MOST_KNOTS
-        )
-        require(self.groups >= 1 and self.span > 0)
+        require(0 <= self.column < n_columns - self.is_grouped)
+        require(2 <= self.knots.size <= MOST_KNOTS and self.groups >= 1 and self.span > 0)
 
     def place(self, values: Array, grid: Array) -> tuple[Array, Array]:
         """As `between`, counting through each group's copy of the grid in turn."""
-        before, shares = between(
-            grid, (np.asarray(values[self.column], float) - self.low) / self.span
-        )
-        groups = (
-            np.clip(values[self.column + 1], 0, self.groups - 1).astype(int)
-            if self.is_grouped
-            else 0
-        )
+        positions = (np.asarray(values[self.column], float) - self.low) / self.span
+        before, shares = between(grid, positions)
+        if not self.is_grouped:
+            return before, shares
+        groups = np.clip(values[self.column + 1], 0, self.groups - 1).astype(int)
         return groups * grid.size + before, shares
 
     @property
@@ -84,27 +78,25 @@ class Process:
         Away from the knots a draw adds its own multiple of what they leave unknown, so each place
         has the right spread.
         """
-        grid, knots, found = self.grid, self.knots, []
         noises = np.random.default_rng(self.column).standard_normal(lengths.shape)
-        for values, deviation, length, noise in zip(
-            np.split(effects, self.groups), deviations, lengths, noises, strict=True
-        ):
-            decay, path = (
-                -0.5 / length[:, None, None] ** 2,
-                np.empty((grid.size, length.size), np.float32),
-            )
-            for some in np.array_split(np.arange(length.size), 1 + length.size // 100):
-                own = np.exp(
-                    decay[some] * np.subtract.outer(knots, knots) ** 2
-                ) + beta.JITTER * np.eye(knots.size)
-                inverse = np.linalg.inv(np.linalg.cholesky(own))
-                weights = inverse @ np.exp(decay[some] * np.subtract.outer(knots, grid) ** 2)
-                means = (weights * (inverse @ values.T[some, :, None])).sum(axis=1)
-                unknown = np.sqrt(np.maximum(1 - (weights**2).sum(axis=1), 0))
-                path[:, some] = means.T + unknown.T * (deviation * noise)[some]
-            path[np.searchsorted(grid, knots)] = values
-            found.append(path)
-        return np.concatenate(found)
+        groups = zip(np.split(effects, self.groups), deviations * noises, lengths, strict=True)
+        return np.concatenate([self._path(*group) for group in groups])
+
+    def _path(self, values: Array, noises: Array, lengths: Array) -> Array:
+        grid, knots = self.grid, self.knots
+        among_knots = np.subtract.outer(knots, knots) ** 2
+        to_grid = np.subtract.outer(knots, grid) ** 2
+        path = np.empty((grid.size, lengths.size), np.float32)
+        for some in np.array_split(np.arange(lengths.size), 1 + lengths.size // 100):
+            decay = -0.5 / lengths[some, None, None] ** 2
+            own = np.exp(decay * among_knots) + beta.JITTER * np.eye(knots.size)
+            inverse = np.linalg.inv(np.linalg.cholesky(own))
+            weights = inverse @ np.exp(decay * to_grid)
+            means = (weights * (inverse @ values.T[some, :, None])).sum(axis=1)
+            unknown = np.sqrt(np.maximum(1 - (weights**2).sum(axis=1), 0))
+            path[:, some] = means.T + unknown.T * noises[some]
+        path[np.searchsorted(grid, knots)] = values
+        return path
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,19 +121,15 @@ class Margin:
             )
         centre, scale = float(values.mean()), float(values.std())
         knots = (np.quantile(distinct, np.linspace(0, 1, _SPLINE_KNOTS)) - centre) / scale
+        bend = CubicSpline(knots, np.eye(knots.size), bc_type="natural").derivative(2)
+        steps = np.diff(knots)
         # Second derivatives are straight between the knots, so Simpson's rule is exact.
-        bend, steps = (
-            CubicSpline(knots, np.eye(knots.size), bc_type="natural").derivative(2),
-            np.diff(knots),
-        )
         nodes = ((knots[:-1], 1), (knots[:-1] + steps / 2, 4), (knots[1:], 1))
-        sizes, shapes = np.linalg.eigh(
-            sum(bend(at).T * (weight * steps / 6) @ bend(at) for at, weight in nodes)
-        )
+        penalty = sum(bend(at).T * (weight * steps / 6) @ bend(at) for at, weight in nodes)
+        sizes, shapes = np.linalg.eigh(penalty)
         margin = cls(centre, scale, knots, shapes[:, 2:] / np.sqrt(sizes[2:]))
-        return replace(
-            margin, wiggles=margin.wiggles / np.sqrt((margin.basis(values)[:3] ** 2).mean())
-        )
+        typical = np.sqrt((margin.basis(values)[:3] ** 2).mean())
+        return replace(margin, wiggles=margin.wiggles / typical)
 
     def basis(self, values: Array) -> Array:
         """The wiggles, which run on straight beyond the knots, then 1 and the value itself."""

@@ -32,17 +32,13 @@ class Boosted:
     def from_booster(cls, booster: Any) -> "Boosted | None":
         """None unless it is plain trees on numbers, with one of the three usual objectives."""
         learner = json.loads(booster.save_raw("json"))["learner"]
-        link, grown = (
-            LINK_OF_OBJECTIVE.get(learner["objective"]["name"]),
-            learner["gradient_booster"],
-        )
+        link = LINK_OF_OBJECTIVE.get(learner["objective"]["name"])
+        grown = learner["gradient_booster"]
         if link is None or grown["name"] != "gbtree":
             return None
-        trees, owners = grown["model"]["trees"], np.array(grown["model"]["tree_info"])
-        if not trees or any(
-            any(tree["split_type"]) or int(tree["tree_param"]["size_leaf_vector"]) > 1
-            for tree in trees
-        ):
+        trees = grown["model"]["trees"]
+        owners = np.array(grown["model"]["tree_info"])
+        if not trees or not all(map(_is_plain, trees)):
             return None
         forests = [
             _forest([trees[i] for i in np.flatnonzero(owners == each)])
@@ -64,11 +60,17 @@ class Boosted:
         return responses(sums + self.offsets[:, None], self.link)
 
 
+def _is_plain(tree: dict[str, Any]) -> bool:
+    """Whether it splits on no category, and has one number in each leaf."""
+    return not any(tree["split_type"]) and int(tree["tree_param"]["size_leaf_vector"]) <= 1
+
+
 def _forest(trees: list[dict[str, Any]]) -> Forest:
     def joined(key: str, dtype: Any = np.int32) -> Array:
         return np.concatenate([np.array(tree[key], dtype) for tree in trees])
 
-    left, numbers = joined("left_children"), joined("split_conditions", np.float32)
+    left = joined("left_children")
+    numbers = joined("split_conditions", np.float32)
     return Forest(
         np.array([len(tree["left_children"]) for tree in trees], np.int32),
         left,

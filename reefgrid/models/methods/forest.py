@@ -40,7 +40,8 @@ class Forest:
         def joined(attribute: str) -> Array:
             return np.concatenate([getattr(tree, attribute) for tree in trees])
 
-        values, thresholds = joined("value")[:, 0], joined("threshold")
+        values = joined("value")[:, 0]
+        thresholds = joined("threshold")
         if hasattr(estimator, "classes_"):
             values = values / values.sum(axis=1, keepdims=True)
         # scikit-learn compares float32 values with float64 thresholds, so these round down.
@@ -67,16 +68,16 @@ class Forest:
             or not np.isfinite(self.value).all()
         ):
             raise ValueError("its trees' arrays do not fit together")
-        splits, roots = self.left >= 0, np.repeat(self._roots, self.sizes)
+        splits = self.left >= 0
+        roots = np.repeat(self._roots, self.sizes)
         children = np.array([self.left, self.right])[:, splits]
         own_index = (np.arange(roots.size) - roots)[splits]
-        if (
-            (
-                (children <= own_index) | (children >= np.repeat(self.sizes, self.sizes)[splits])
-            ).any()
-            or np.unique(children + roots[splits]).size != children.size
-            or ((self.feature[splits] < 0) | (self.feature[splits] >= n_columns)).any()
-        ):
+        tree_sizes = np.repeat(self.sizes, self.sizes)[splits]
+        features = self.feature[splits]
+        lead_onward = ((own_index < children) & (children < tree_sizes)).all()
+        have_one_parent = np.unique(children + roots[splits]).size == children.size
+        are_columns = ((features >= 0) & (features < n_columns)).all()
+        if not (lead_onward and have_one_parent and are_columns):
             raise ValueError("its trees point to nodes or predictors that they lack")
 
     @property
@@ -88,7 +89,8 @@ class Forest:
 
         A second pass counts what the first rounded off.
         """
-        splits, roots = self.left >= 0, np.repeat(self._roots, self.sizes)
+        splits = self.left >= 0
+        roots = np.repeat(self._roots, self.sizes)
         child_nodes = np.column_stack([self.left + roots, self.right + roots])[splits]
         # As fine a unit as lets all the trees' votes add up within 32 bits.
         most = min((2**32 - 1) // self.sizes.size, 2**31 - 1)
@@ -110,11 +112,12 @@ class Forest:
     def _exact_ballot(self) -> "_Ballot":
         leaves = np.atleast_2d(self.value[self.left < 0].T)
         small = np.quantile(np.abs(leaves[leaves != 0]), 0.05) if leaves.any() else 0
-        return self._ballot(leaves, 2 if np.ptp(leaves) > 1000 * small and len(leaves) == 1 else 1)
+        is_skewed = len(leaves) == 1 and np.ptp(leaves) > 1000 * small
+        return self._ballot(leaves, passes=2 if is_skewed else 1)
 
     @functools.cached_property
     def _quick_ballot(self) -> "_Ballot":
-        return self._ballot(self.value[None, self.left < 0], 1)
+        return self._ballot(self.value[None, self.left < 0], passes=1)
 
     @functools.cached_property
     def _range(self) -> tuple[float, float]:
@@ -149,10 +152,8 @@ class _Ballot(NamedTuple):
 
 def growth(design: Design, settings: Settings) -> dict[str, Any]:
     """By default as R's randomForest grows them, which is otherwise for a regression."""
-    classifies, n_columns = (
-        bool(design.classes) and not settings.get("regression"),
-        len(design.values),
-    )
+    classifies = bool(design.classes) and not settings.get("regression")
+    n_columns = len(design.values)
     tries = settings.get("split_predictors", int(n_columns**0.5) if classifies else n_columns // 3)
     return {
         "n_estimators": settings.get("trees", 500),

@@ -56,12 +56,11 @@ def _elbow(curve: Array) -> int:
 
 
 def _train(design: Design, settings: Settings) -> Clusters:
-    rows, seed, count = design.standardised(), settings["seed"], settings.get("clusters")
-    some = (
-        np.random.default_rng(seed).permutation(rows)[:_CURVE_ROWS]
-        if len(rows) > _CURVE_ROWS
-        else rows
-    )
+    seed = settings["seed"]
+    count = settings.get("clusters")
+    rows = some = design.standardised()
+    if len(rows) > _CURVE_ROWS:
+        some = np.random.default_rng(seed).permutation(rows)[:_CURVE_ROWS]
     if (distinct := len(np.unique(some, axis=0))) < (count or 2):
         message = f"There are only {distinct} different rows."
         raise InputError(f"{message} Ask for fewer `clusters`, or add rows.", "clusters")
@@ -72,17 +71,18 @@ def _train(design: Design, settings: Settings) -> Clusters:
 
 
 def _describe(clusters: Clusters, design: Design, settings: Settings) -> Parts:
-    counts, found = np.arange(1, clusters.curve.size + 1), len(clusters.means)
+    counts = np.arange(1, clusters.curve.size + 1)
+    found = len(clusters.means)
     sizes = np.bincount(clusters.predict(design.values).argmax(axis=0), minlength=found)
     means = (clusters.means * clusters.scales + clusters.centres).T
+    by_column = {column.name: mean for column, mean in zip(design.columns, means, strict=True)}
     return {
         "elbow": {
             "clusters": counts,
             "within_sum_of_squares": clusters.curve,
             "chosen": counts == found,
         },
-        "centres": {"cluster": np.arange(1, found + 1), "rows": sizes}
-        | {column.name: mean for column, mean in zip(design.columns, means, strict=True)},
+        "centres": {"cluster": np.arange(1, found + 1), "rows": sizes, **by_column},
     }
 
 

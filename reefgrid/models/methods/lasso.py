@@ -29,7 +29,8 @@ def lasso_logit(
     """
     share = weights @ response / weights.sum()
     # In units of each feature's penalty, after the intercept.
-    chosen, matrix = np.empty(0, int), np.ones((1, response.size))
+    chosen = np.empty(0, int)
+    matrix = np.ones((1, response.size))
     estimates = np.array([np.log(share / (1 - share))])
 
     def objective(estimates: Array) -> float:
@@ -39,7 +40,8 @@ def lasso_logit(
     has_settled = True
     for _ in range(_MOST_STEPS):
         fitted = np.exp(-np.logaddexp(0, -estimates @ matrix))
-        errors, curvature = weights * (response - fitted), weights * fitted * (1 - fitted)
+        errors = weights * (response - fitted)
+        curvature = weights * fitted * (1 - fitted)
         pulls = np.abs(gradient_of(errors - curvature * errors.sum() / curvature.sum())) / penalties
         is_kept = np.append(True, estimates[1:] != 0)
         chosen, matrix, estimates = chosen[is_kept[1:]], matrix[is_kept], estimates[is_kept]
@@ -50,7 +52,8 @@ def lasso_logit(
             break
         columns = columns_of(joining) / penalties[joining, None]
         matrix = np.vstack([matrix, columns - columns.mean(axis=1, keepdims=True)])
-        chosen, estimates = np.append(chosen, joining), np.append(estimates, np.zeros(joining.size))
+        chosen = np.append(chosen, joining)
+        estimates = np.append(estimates, np.zeros(joining.size))
         rooted = matrix * np.sqrt(curvature)
         step = _quadratic_minimum(rooted @ rooted.T, matrix @ errors, estimates) - estimates
         before = objective(estimates)
@@ -69,7 +72,9 @@ def _quadratic_minimum(curvature: Array, pull: Array, start: Array) -> Array:
     """
     # Some features are exact sums of others. The ridge is about `start`, so it moves no optimum.
     curvature = curvature + np.diag(1e-10 * np.diag(curvature) + 1e-30)
-    point, signs, is_active = start.copy(), np.sign(start), start != 0
+    point = start.copy()
+    signs = np.sign(start)
+    is_active = start != 0
     signs[0], is_active[0] = 0, True
     for _ in range(10 * start.size):
         active = np.flatnonzero(is_active)

@@ -71,9 +71,8 @@ class Standardised(NamedTuple):
         unscale = np.diag([1, *(1 / scales)])
         unscale[0, 1:] = -centres / scales
         used = [0] + [at for at, column in enumerate(design.columns, 1) if not column.is_reference]
-        matrix = np.vstack(
-            [np.ones(design.response.size), (design.values - centres[:, None]) / scales[:, None]]
-        )[used].T
+        scaled = (design.values - centres[:, None]) / scales[:, None]
+        matrix = np.vstack([np.ones(design.response.size), scaled])[used].T
         names = ["intercept", *(design.columns[at - 1].name for at in used[1:])]
         return cls(matrix, unscale[:, used], names)
 
@@ -82,9 +81,8 @@ class Standardised(NamedTuple):
         if n_rows <= n_terms:
             message = f"A model of {n_terms} terms needs more than {n_rows} complete rows."
             raise TooFewError(message, "data")
-        if (
-            redundant := np.abs(np.diag(np.linalg.qr(self.matrix, "r"))) < 1e-6 * n_rows**0.5
-        ).any():
+        redundant = np.abs(np.diag(np.linalg.qr(self.matrix, "r"))) < 1e-6 * n_rows**0.5
+        if redundant.any():
             raise InputError(
                 f"'{self.names[redundant.argmax()]}' is constant, or follows from the predictors "
                 "before it. Leave it out.",
@@ -101,9 +99,11 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
 
     Returns them, their covariance, and the (row, class) probabilities.
     """
-    columns, outputs = np.ascontiguousarray(terms.matrix.T), range(1, len(design.classes))
+    columns = np.ascontiguousarray(terms.matrix.T)
+    outputs = range(1, len(design.classes))
     observed = design.response == np.arange(len(design.classes))[:, None]
-    estimates, scaled = np.zeros((len(outputs), len(columns))), np.empty_like(columns)
+    estimates = np.zeros((len(outputs), len(columns)))
+    scaled = np.empty_like(columns)
 
     def information(i: int, j: int) -> Array:
         variances = weights * (fitted[i] * ((i == j) - fitted[j]) + 1e-12 * (i == j))
@@ -138,7 +138,8 @@ def deviance_of(fitted: Array, response: Array, weights: Array) -> float:
 
 
 def _train(design: Design, settings: Settings) -> Linear:
-    terms, ones = Standardised.of(design), np.ones(design.response.size)
+    terms = Standardised.of(design)
+    ones = np.ones(design.response.size)
     if design.is_final:
         terms.require_independent()
     if design.classes:
@@ -172,40 +173,49 @@ def equation(names: list[str], estimates: Array, link: str) -> str:
 
 
 def describe(linear: Linear, design: Design, settings: Settings) -> Parts:
-    """Wald's tests and 95% intervals: z for a logit, and t otherwise."""
-    from scipy import special
-
-    names = ["intercept", *(column.name for column in design.columns)]
     used = np.flatnonzero([True, *(not column.is_reference for column in design.columns)])
-    names, outputs = [names[at] for at in used], slice(int(linear.link == "softmax"), None)
+    names = ["intercept", *(column.name for column in design.columns if not column.is_reference)]
+    # Of several classes, the first has no estimates of its own.
+    outputs = slice(1 if linear.link == "softmax" else 0, None)
 
     def errors_of(covariance: Array) -> Array:
         return np.sqrt(np.diag(covariance)).reshape(linear.estimates.shape)[outputs, used].ravel()
 
-    by_output, errors = linear.estimates[outputs, used], errors_of(linear.covariance)
-    estimates, freedom = by_output.ravel(), design.response.size - by_output.size
+    by_output = linear.estimates[outputs, used]
+    estimates = by_output.ravel()
+    errors = errors_of(linear.covariance)
+    freedom = design.response.size - estimates.size
     table: Parts = {"term": names * len(by_output), "estimate": estimates, "std_error": errors}
-    text = equation(names, estimates[: used.size], linear.link)
     if linear.robust is not None:
         table["robust_std_error"] = errors = errors_of(linear.robust)
+    table |= _wald(estimates, errors, None if design.classes else freedom)
     if linear.link == "softmax":
         table = {"class": np.repeat(design.classes[1:], used.size)} | table
         text = "\n".join(
             f"log(P({label}) / P({design.classes[0]})) = {equation(names, row, 'identity')}"
             for label, row in zip(design.classes[1:], by_output, strict=True)
         )
+    else:
+        text = equation(names, estimates, linear.link)
+    deviance = np.array(linear.deviance)
+    metrics = {
+        "dispersion": float(deviance / freedom),
+        "aicc": float(aicc(deviance, estimates.size, design)),
+    }
+    return {"coefficients": table, "equation": text, "metrics": metrics}
+
+
+def _wald(estimates: Array, errors: Array, freedom: int | None) -> Parts:
+    """Tests and 95% intervals: by t with degrees of `freedom`, and otherwise by z."""
+    from scipy import special
+
     with np.errstate(divide="ignore", invalid="ignore"):
         low = -np.abs(estimates / errors)
-    table["p_value"] = 2 * (special.ndtr(low) if design.classes else special.stdtr(freedom, low))
-    margins = errors * (NORMAL_95 if design.classes else special.stdtrit(freedom, 0.975))
-    table |= {"lower": estimates - margins, "upper": estimates + margins}
-    deviance = np.array(linear.deviance)
-    fit = {"dispersion": deviance / freedom, "aicc": aicc(deviance, by_output.size, design)}
-    return {
-        "coefficients": table,
-        "equation": text,
-        "metrics": {k: float(x) for k, x in fit.items()},
-    }
+    if freedom is None:
+        tail, margins = special.ndtr(low), errors * NORMAL_95
+    else:
+        tail, margins = special.stdtr(freedom, low), errors * special.stdtrit(freedom, 0.975)
+    return {"p_value": 2 * tail, "lower": estimates - margins, "upper": estimates + margins}
 
 
 METHOD = Method(

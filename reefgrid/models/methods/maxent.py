@@ -21,6 +21,8 @@ _FACTORS = {
     "p": ((0, 10, 17, 30, 100), (2.6, 1.6, 0.9, 0.55, 0.05)),
     "category": ((0, 10, 17), (0.65, 0.5, 0.25)),
 }
+# The features that are used for fewer than so many presences.
+_USUAL_KINDS = {10: "l", 15: "lq", 80: "lqh", np.inf: "lqph"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +74,11 @@ class _Candidates:
 
     def __init__(self, values: Array, is_indicator: Array, kinds: str) -> None:
         ranges = np.column_stack([values.min(axis=1), values.max(axis=1)])
-        varies, ones = ranges[:, 0] < ranges[:, 1], len(values)
+        varies = ranges[:, 0] < ranges[:, 1]
+        ones = len(values)
         numeric = np.flatnonzero(varies & ~is_indicator)
-        pairs: list[Any] = [
-            (i, ones) for i in np.flatnonzero(varies & (is_indicator | ("l" in kinds)))
-        ]
+        linear = np.flatnonzero(varies & (is_indicator | ("l" in kinds)))
+        pairs: list[Any] = [(i, ones) for i in linear]
         pairs += [(i, i) for i in numeric if "q" in kinds]
         pairs += itertools.combinations(numeric, 2) if "p" in kinds else []
         self._values = np.vstack([values, np.ones(values.shape[1])])
@@ -114,19 +116,18 @@ class _Candidates:
         spreads = np.array(
             [features.take([at]).link(presences).std(ddof=1) for at in range(self.spans.size)]
         )
-        factor = np.interp(count, *_FACTORS[next((x for x in "pq" if x in kinds), "l")])
-        factors = np.where(
-            is_indicator[features.pairs[:, 0]], np.interp(count, *_FACTORS["category"]), factor
-        )
+        richest = next((kind for kind in "pq" if kind in kinds), "l")
+        of_numbers = np.interp(count, *_FACTORS[richest])
+        of_categories = np.interp(count, *_FACTORS["category"])
+        factors = np.where(is_indicator[features.pairs[:, 0]], of_categories, of_numbers)
         least = np.where(self.is_hinge, 0.5 * np.maximum(spreads, count**-0.5), spreads * factors)
-        return np.maximum(
-            least / count**0.5, np.maximum(0.001 * self.spans * features.weights, 1e-300)
-        )
+        floor = np.maximum(0.001 * self.spans * features.weights, 1e-300)
+        return np.maximum(least / count**0.5, floor)
 
 
 def _kinds(design: Design, settings: Settings) -> str:
     count = design.response.sum()
-    usual = "l" if count < 10 else "lq" if count < 15 else "lqh" if count < 80 else "lqph"
+    usual = next(kinds for limit, kinds in _USUAL_KINDS.items() if count < limit)
     kinds = str(settings.get("features", usual)).lower()
     if not kinds or set(kinds) - set("lqph"):
         message = "`features` must be some of the letters l, q, p and h"
@@ -141,7 +142,8 @@ def _train(design: Design, settings: Settings) -> Maxent:
     known = set(map(bytes, np.ascontiguousarray(others.T)))
     is_new = [bytes(row) not in known for row in np.ascontiguousarray(presences.T)]
     values = np.ascontiguousarray(np.hstack([presences, others, presences[:, is_new]]))
-    response, kinds = (np.arange(values.shape[1]) < count).astype(float), _kinds(design, settings)
+    response = (np.arange(values.shape[1]) < count).astype(float)
+    kinds = _kinds(design, settings)
     candidates = _Candidates(values, design.is_indicator, kinds)
     penalties = candidates.penalties(np.ascontiguousarray(presences), design.is_indicator, kinds)
     chosen, estimates = lasso_logit(
@@ -159,21 +161,23 @@ def _train(design: Design, settings: Settings) -> Maxent:
     return replace(found, offset=float(entropy + constant), entropy=entropy)
 
 
+def _written(maxent: Maxent, feature: int, names: list[str]) -> tuple[str, float, float]:
+    """A feature's term, its estimate, and the amount by which the feature is below the term."""
+    i, j = maxent.pairs[feature]
+    low, high = maxent.limits[feature]
+    weight = maxent.weights[feature]
+    if j < len(names):
+        return f"{names[i]}^2" if i == j else f"{names[i]}:{names[j]}", weight, low
+    if [low, high] == maxent.ranges[i].tolist():
+        return names[i], weight, low
+    return f"hinge({names[i]}, {low:.8g}, {high:.8g})", weight * (high - low), 0
+
+
 def _describe(maxent: Maxent, design: Design, settings: Settings) -> Parts:
-    names, terms, estimates = [column.name for column in design.columns], [], []
-    for (i, j), (low, high), weight in zip(
-        maxent.pairs, maxent.limits, maxent.weights, strict=True
-    ):
-        is_hinge = j == len(names) and [low, high] != maxent.ranges[i].tolist()
-        other = "" if j == len(names) else "^2" if i == j else f":{names[j]}"
-        terms.append(f"hinge({names[i]}, {low:.8g}, {high:.8g})" if is_hinge else names[i] + other)
-        estimates.append(weight * (high - low) if is_hinge else weight)
-    lowered = [
-        0 if x.startswith("hinge(") else low
-        for x, low in zip(terms, maxent.limits[:, 0], strict=True)
-    ]
-    totals = {"intercept": maxent.offset - maxent.weights @ lowered}
-    for term, estimate in sorted(zip(terms, estimates, strict=True)):
+    names = [column.name for column in design.columns]
+    written = [_written(maxent, feature, names) for feature in range(maxent.weights.size)]
+    totals = {"intercept": maxent.offset - maxent.weights @ [low for *_, low in written]}
+    for term, estimate, _ in sorted(written):
         totals[term] = totals.get(term, 0) + estimate
     table = {
         "term": list(totals),

@@ -13,7 +13,8 @@ def _train(design: Design, settings: Settings) -> Network:
     normal = GaussianNB().fit(design.standardised(), design.response)
     means, variances = normal.theta_, np.maximum(normal.var_, 1e-9)
     terms = [column.term for column in design.columns]
-    counts, is_counted = normal.class_count_[:, None], design.is_indicator
+    counts = normal.class_count_[:, None]
+    is_counted = design.is_indicator
     # Laplace's smoothing, as in scikit-learn's CategoricalNB.
     shares = (np.abs(means) * counts + 1) / (counts + [terms.count(term) for term in terms])
     constants = np.where(is_counted, 0, -(means**2 / variances + np.log(variances)) / 2)

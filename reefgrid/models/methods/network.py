@@ -50,14 +50,9 @@ class Network:
     def links(self, values: Array) -> Array:
         out = np.empty((len(self.layers[-1]), values.shape[1]))
         weights = np.concatenate([layer.ravel() for layer in self.layers])
-        surfaces.feed_forward(
-            np.ascontiguousarray(values),
-            self.centres,
-            self.scales,
-            np.array(self._sizes),
-            weights,
-            out,
-        )
+        sizes = np.array(self._sizes)
+        values = np.ascontiguousarray(values)
+        surfaces.feed_forward(values, self.centres, self.scales, sizes, weights, out)
         return out
 
     def predict(self, values: Array) -> Array:
@@ -86,7 +81,9 @@ def _train(design: Design, settings: Settings) -> Network:
 
 
 def link_for(design: Design) -> str:
-    return "logit" if design.is_binary else "softmax" if design.classes else "identity"
+    if not design.classes:
+        return "identity"
+    return "logit" if design.is_binary else "softmax"
 
 
 def _ranges(design: Design, settings: Settings) -> dict[str, Any]:

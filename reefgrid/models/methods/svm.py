@@ -52,21 +52,25 @@ class SupportVectors:
         if not (count := len(self.sigmoids)):
             return margins[0]
         if count > 1:
-            votes, sums = np.zeros((2, count, values.shape[1]))
-            for (i, j), margin in zip(
-                itertools.combinations(range(count), 2), margins, strict=True
-            ):
-                votes[i] += margin >= 0
-                votes[j] += margin < 0
-                sums[i] += margin
-                sums[j] -= margin
-            margins = votes + sums / (3 * (np.abs(sums) + 1))
+            margins = _votes(margins, count)
         chances = responses(-self.sigmoids[:, :1] * margins - self.sigmoids[:, 1:], "logit")
         return chances / chances.sum(axis=0) if count > 1 else chances
 
 
+def _votes(margins: Array, n_classes: int) -> Array:
+    """Each class's wins against the others, with ties broken by the margins, as scikit-learn's."""
+    votes, sums = np.zeros((2, n_classes, margins.shape[1]))
+    pairs = itertools.combinations(range(n_classes), 2)
+    for (i, j), margin in zip(pairs, margins, strict=True):
+        votes[i] += margin >= 0
+        votes[j] += margin < 0
+        sums[i] += margin
+        sums[j] -= margin
+    return votes + sums / (3 * (np.abs(sums) + 1))
+
+
 def _train(design: Design, settings: Settings) -> SupportVectors:
-    from sklearn import calibration, model_selection, svm
+    from sklearn import svm
 
     rows, response = design.standardised(), design.response
     if len(rows) > MOST_ROWS:
@@ -75,40 +79,50 @@ def _train(design: Design, settings: Settings) -> SupportVectors:
         )
         raise InputError(f"{message} Use `thin` or `subset`, or another method.", "method")
     kernel = settings.get("kernel", "rbf")
-    degree = {"rbf": 0, "linear": 1}.get(kernel, settings.get("degree", 3))
+    degree = {"rbf": 0, "linear": 1, "polynomial": settings.get("degree", 3)}[kernel]
     gamma = 1.0 if kernel == "linear" else settings.get("gamma", 1 / rows.shape[1])
     options = {"kernel": "poly" if kernel == "polynomial" else kernel, "degree": degree}
     options |= {"C": settings.get("cost", 1.0), "gamma": gamma, "coef0": 1.0}
-    centre, scale, sigmoids = 0.0, 1.0, []
     if design.classes:
-        rarest, everything = np.bincount(response.astype(int)).min(), np.arange(len(rows))
-        splits: Any = [(everything, everything)]
-        if rarest > 1:
-            splits = model_selection.StratifiedKFold(
-                min(rarest, 5), shuffle=True, random_state=settings["seed"]
-            )
-        calibrated = calibration.CalibratedClassifierCV(
-            svm.SVC(**options), cv=splits, ensemble=False
-        )
-        (fitted,) = calibrated.fit(rows, response).calibrated_classifiers_
-        machine, sigmoids = fitted.estimator, [(x.a_, x.b_) for x in fitted.calibrators]
+        centre, scale = 0.0, 1.0
+        machine, sigmoids = _calibrated(svm.SVC(**options), rows, response, settings["seed"])
     else:
         centre, scale = response.mean(), response.std()
         machine = svm.SVR(**options).fit(rows, (response - centre) / scale)
-    vectors, weights = machine.support_vectors_, scale * _weights(machine, len(design.classes))
+        sigmoids = np.empty((0, 2))
+    vectors = machine.support_vectors_
+    weights = scale * _weights(machine, len(design.classes))
     offsets = centre + scale * machine.intercept_
     if kernel == "linear":  # Each machine is one plane, and the kernel adds 1 to each dot.
         vectors, weights, offsets = weights.T @ vectors, np.eye(offsets.size), offsets - 1
-    arrays = map(np.ascontiguousarray, (vectors, weights, offsets))
-    platt = np.array(sigmoids, float).reshape(-1, 2)
-    return SupportVectors(*design.standardising(), *arrays, float(gamma), degree, platt)  # type: ignore[call-arg, arg-type]
+    centres, scales = design.standardising()
+    vectors, weights, offsets = map(np.ascontiguousarray, (vectors, weights, offsets))
+    return SupportVectors(
+        centres, scales, vectors, weights, offsets, float(gamma), degree, sigmoids
+    )
+
+
+def _calibrated(machine: Any, rows: Array, response: Array, seed: int) -> tuple[Any, Array]:
+    """The fitted machine, and Platt's sigmoids from held-out rows if every class can spare one."""
+    from sklearn import calibration, model_selection
+
+    rarest = np.bincount(response.astype(int)).min()
+    if rarest > 1:
+        splits = model_selection.StratifiedKFold(min(rarest, 5), shuffle=True, random_state=seed)
+    else:
+        everything = np.arange(len(rows))
+        splits = [(everything, everything)]
+    calibrated = calibration.CalibratedClassifierCV(machine, cv=splits, ensemble=False)
+    (fitted,) = calibrated.fit(rows, response).calibrated_classifiers_
+    return fitted.estimator, np.array([(x.a_, x.b_) for x in fitted.calibrators], float)
 
 
 def _weights(machine: Any, n_classes: int) -> Array:
     """libsvm keeps, for each class's vectors, a row for each of the other classes."""
     if n_classes <= 2:
         return np.asarray(machine.dual_coef_.T)
-    owners, duals = np.repeat(np.arange(n_classes), machine.n_support_), machine.dual_coef_
+    owners = np.repeat(np.arange(n_classes), machine.n_support_)
+    duals = machine.dual_coef_
     pairs = itertools.combinations(range(n_classes), 2)
     return np.column_stack(
         [duals[j - 1] * (owners == i) + duals[i] * (owners == j) for i, j in pairs]
@@ -116,10 +130,9 @@ def _weights(machine: Any, n_classes: int) -> Array:
 
 
 def _ranges(design: Design, settings: Settings) -> dict[str, Any]:
-    is_radial = settings.get("kernel", "rbf") == "rbf"
-    return {"cost": (1e-2, 100.0 if is_radial else 10.0)} | (
-        {"gamma": (1e-3, 3.0)} if is_radial else {}
-    )
+    if settings.get("kernel", "rbf") == "rbf":
+        return {"cost": (1e-2, 100.0), "gamma": (1e-3, 3.0)}
+    return {"cost": (1e-2, 10.0)}
 
 
 METHOD = Method(

@@ -33,8 +33,10 @@ def _leaves(tree: Forest, values: Array) -> Iterator[tuple[int, Bounds, Array]]:
         if tree.left[node] < 0:
             yield node, bounds, rows
             continue
-        column, cut = int(tree.feature[node]), float(tree.threshold[node])
-        (low, high), goes_left = bounds.get(column, (-np.inf, np.inf)), values[column, rows] <= cut
+        column = int(tree.feature[node])
+        cut = float(tree.threshold[node])
+        low, high = bounds.get(column, (-np.inf, np.inf))
+        goes_left = values[column, rows] <= cut
         waiting.append((tree.right[node], bounds | {column: (cut, high)}, rows[~goes_left]))
         waiting.append((tree.left[node], bounds | {column: (low, cut)}, rows[goes_left]))
 
@@ -44,7 +46,9 @@ def _condition(name: str, is_indicator: bool, low: float, high: float) -> str:
         return name if low > 0 else f"not {name}"
     if np.isinf(high):
         return f"{name} > {low:.6g}"
-    return f"{low:.6g} < " * np.isfinite(low).item() + f"{name} <= {high:.6g}"
+    if np.isinf(low):
+        return f"{name} <= {high:.6g}"
+    return f"{low:.6g} < {name} <= {high:.6g}"
 
 
 def _describe(tree: Forest, design: Design, settings: Settings) -> Parts:

@@ -1,0 +1,167 @@
+"""A model's tables of scores, for its held-out rows and for its training rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reefgrid.models.design import Parts
+from reefgrid.models.model import BINARY, Records
+from reefgrid.models.plain import as_columns
+from reefgrid.models.scores import (
+    best_threshold,
+    calls,
+    confusion,
+    fold_weights,
+    kappa,
+    roc,
+    scores,
+)
+from reefgrid.models.training import Response
+from reefgrid_kernels.jit import Array
+
+_MOST_ROC_POINTS = 500
+
+Row = dict[str, Any]
+
+
+class _Sample(NamedTuple):
+    """Rows that are scored together. `extra` adds to their pooled scores, or replaces some."""
+
+    name: str
+    observed: Array
+    predicted: Array
+    called: Array
+    folds: Array | None
+    extra: Row
+
+
+def report(response: Response, records: Records, scheme: str, shared: Parts) -> Parts:
+    """`metrics` and its companions, for any held-out rows, and then for the training rows."""
+    samples = [_training(response, records)]
+    by_fold: list[Row] = []
+    if records.held.any():
+        held_out, by_fold = _held_out(response, records, scheme)
+        samples.insert(0, held_out)
+
+    metrics = []
+    for sample in samples:
+        pooled = scores(response, sample.observed, sample.predicted, sample.called)
+        labels = {"scored_on": sample.name, "rows": records.rows.size}
+        metrics.append(labels | pooled | sample.extra | shared)
+    found: Parts = {"metrics": as_columns(metrics)}
+    if response.classes:
+        rows = [row for sample in samples for row in _confusion_rows(sample, response.classes)]
+        found["confusion"] = as_columns(rows)
+    if response.outcome in BINARY:
+        found["roc"] = as_columns([row for sample in samples for row in _roc_rows(sample)])
+    if by_fold:
+        found["fold_metrics"] = as_columns(by_fold)
+    if response.outcome in BINARY:
+        found["threshold"] = samples[0].extra["threshold"]
+    return found
+
+
+def _training(response: Response, records: Records) -> _Sample:
+    threshold = np.nan
+    extra = {}
+    if response.outcome in BINARY:
+        threshold = best_threshold(records.observed, records.fitted)
+        extra = {"threshold": threshold, "threshold_se": np.nan}
+    called = calls(records.fitted, threshold)
+    return _Sample("training", records.observed, records.fitted, called, None, extra)
+
+
+def _held_out(response: Response, records: Records, scheme: str) -> tuple[_Sample, list[Row]]:
+    """All the folds together, and the scores of each."""
+    is_binary = response.outcome in BINARY
+    folds, rows = np.nonzero(records.held)
+    observed, predicted = records.observed[rows], records.held_out
+    called = (
+        predicted >= _fair_thresholds(records)[folds] if is_binary else calls(predicted, np.nan)
+    )
+    by_fold = []
+    for fold in range(len(records.held)):
+        here = folds == fold
+        row: Row = {"fold": fold + 1, "rows": here.sum()}
+        row |= scores(response, observed[here], predicted[..., here], called[here])
+        if is_binary:
+            row["threshold"] = best_threshold(observed[here], predicted[here])
+        by_fold.append(row)
+
+    extra = {}
+    if is_binary:
+        extra["threshold"] = best_threshold(observed, predicted, folds)
+        extra["threshold_se"] = _standard_error(np.array([row["threshold"] for row in by_fold]))
+    if response.classes:
+        extra |= _within_folds(response, observed, called, folds, by_fold)
+    return _Sample(scheme, observed, predicted, called, folds, extra), by_fold
+
+
+def _fair_thresholds(records: Records) -> Array:
+    """For each fold, a threshold that was chosen without any of its rows."""
+    folds, rows = np.nonzero(records.held)
+    observed = records.observed[rows]
+    thresholds = []
+    for held in records.held:
+        others = ~held[rows]
+        threshold = best_threshold(observed[others], records.held_out[others], folds[others])
+        if np.isnan(threshold):  # A lone holdout has only the training rows to choose by.
+            threshold = best_threshold(records.observed[~held], records.fitted[~held])
+        thresholds.append(threshold)
+    return np.array(thresholds)
+
+
+def _standard_error(values: Array) -> float:
+    known = values[np.isfinite(values)]
+    return known.std(ddof=1) / known.size**0.5 if known.size > 1 else np.nan
+
+
+def _within_folds(
+    response: Response, observed: Array, called: Array, folds: Array, each: list[Row]
+) -> Row:
+    """The scores that set one row against another, taken only between rows of the same fold.
+
+    Without a fold that is rich in 1s, a model learns that they are rare, and so predicts that fold
+    low. Pooled, even a model of pure noise would score far below chance.
+    """
+    count = len(response.classes)
+    counts = np.array(
+        [confusion(observed[folds == x], called[folds == x], count) for x in range(len(each))]
+    )
+    found = {"kappa": kappa(counts)}
+    if response.outcome == "class":
+        is_mixed = (counts.sum(axis=2) > 0).sum(axis=1) > 1
+        if counts[is_mixed].sum() < counts.sum() / 2:
+            return {}
+        if response.is_ordered:
+            found["weighted_kappa"] = kappa(counts, is_weighted=True)
+        return found
+    if (weights := fold_weights(observed, folds)) is None:
+        return {}
+    for key in ("auc", "tss", "sensitivity", "specificity", "boyce"):
+        values = np.array([fold[key] for fold in each])
+        usable = np.isfinite(values) & (weights > 0)
+        found[key] = np.average(values[usable], weights=weights[usable]) if usable.any() else np.nan
+    return found
+
+
+def _confusion_rows(sample: _Sample, classes: tuple[str, ...]) -> list[Row]:
+    return [
+        {"scored_on": sample.name, "observed": classes[i], "predicted": classes[j], "count": count}
+        for (i, j), count in np.ndenumerate(confusion(sample.observed, sample.called, len(classes)))
+    ]
+
+
+def _roc_rows(sample: _Sample) -> list[Row]:
+    """Points evenly spaced along the curve, and the one with the best TSS."""
+    thresholds, false_rates, true_rates = roc(sample.observed, sample.predicted, sample.folds)
+    along = np.searchsorted(false_rates + true_rates, np.linspace(0, 2, _MOST_ROC_POINTS))
+    return [
+        {
+            "scored_on": sample.name,
+            "threshold": thresholds[at],
+            "sensitivity": true_rates[at],
+            "specificity": 1 - false_rates[at],
+        }
+        for at in np.unique([*along, np.argmax(true_rates - false_rates)])
+    ]
