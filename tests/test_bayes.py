@@ -1,3 +1,5 @@
+"""Bayesian beta regression: its density, its draws and its maps."""
+
 import json
 import os
 from pathlib import Path
@@ -105,10 +107,8 @@ def target_for(table, monkeypatch, **options):
 )
 def test_the_gradient_matches_finite_differences(table, monkeypatch, options):
     target = target_for(table[:200], monkeypatch, **options)
-    density, point = (
-        target.density(),
-        target.start + np.random.default_rng(0).normal(0, 0.3, target.start.size),
-    )
+    density = target.density()
+    point = target.start + np.random.default_rng(0).normal(0, 0.3, target.start.size)
     differences = [
         (density(point + x)[0] - density(point - x)[0]) / 2e-4 for x in 1e-4 * np.eye(point.size)
     ]
@@ -118,7 +118,9 @@ def test_the_gradient_matches_finite_differences(table, monkeypatch, options):
 def test_the_density_is_the_plain_posterior_times_the_jacobian(table, monkeypatch):
     rows = table[:60].assign(year=table.year[:60] % 3, cover=np.append([0, 100], table.cover[2:60]))
     target = target_for(rows, monkeypatch, formula="cover ~ heat + gp(year)", transform="none")
-    density, y, apart = target.density(), rows.cover.to_numpy() / 100, []
+    density = target.density()
+    y = rows.cover.to_numpy() / 100
+    apart = []
     for seed in range(3):
         point = target.start + np.random.default_rng(seed).normal(0, 0.4, target.start.size)
         value, _, (*process, intercept, slope, sd, length, phi, low, high) = density(point)
@@ -133,15 +135,12 @@ def test_the_density_is_the_plain_posterior_times_the_jacobian(table, monkeypatc
             -(np.subtract.outer(*[np.arange(3) / 2] * 2) ** 2) / (2 * length**2)
         )
         plain = np.log(np.where(y == 0, 1 - over_low, np.where(y == 1, over_high, inside))).sum()
-        plain += stats.multivariate_normal.logpdf(process, cov=covariance) + stats.t.logpdf(
-            intercept, 3, 0, 2.5
-        )
-        plain += stats.norm.logpdf([slope, low, high], 0, 5).sum() + stats.halfcauchy.logpdf(
-            sd, 0, 2
-        )
-        plain += stats.invgamma.logpdf(length, 4.308447, scale=0.957567) + stats.gamma.logpdf(
-            phi, 0.1, scale=10
-        )
+        plain += stats.multivariate_normal.logpdf(process, cov=covariance)
+        plain += stats.t.logpdf(intercept, 3, 0, 2.5)
+        plain += stats.norm.logpdf([slope, low, high], 0, 5).sum()
+        plain += stats.halfcauchy.logpdf(sd, 0, 2)
+        plain += stats.invgamma.logpdf(length, 4.308447, scale=0.957567)
+        plain += stats.gamma.logpdf(phi, 0.1, scale=10)
         jacobian = [
             (density(point + x)[2] - density(point - x)[2]) / 2e-6
             for x in 1e-6 * np.eye(point.size)
@@ -188,9 +187,8 @@ def test_with_flat_priors_it_agrees_with_rs_betareg(data, reference):
         boundaries="clip",
     )
     errors = np.array([*r["standard_errors"], r["phi_standard_error"]])
-    assert (
-        np.abs(model.parameters.estimate - [*r["coefficients"], r["phi"]]) < 0.15 * errors
-    ).all()
+    theirs = [*r["coefficients"], r["phi"]]
+    assert (np.abs(model.parameters.estimate - theirs) < 0.15 * errors).all()
     assert_allclose(model.parameters.std_error, errors, rtol=0.15)
     assert model.metrics.looic[0] == pytest.approx(r["aic"], abs=4)
 
@@ -303,9 +301,8 @@ def test_it_is_validated_by_blocks_and_says_when_it_has_not_converged(table, cap
     assert model.coefficients.estimate[1] == pytest.approx(-1, abs=0.01)
     with rg.resources(workers=1):
         assert rg.fit(table[:200], **options).fingerprint == model.fingerprint
-    assert set(rg.fit.operation.call({"data": table, **options}, rehearse=True).parts) == set(
-        model.parts
-    )
+    rehearsed = rg.fit.operation.call({"data": table, **options}, rehearse=True)
+    assert set(rehearsed.parts) == set(model.parts)
 
 
 @pytest.mark.parametrize(
@@ -344,9 +341,8 @@ def test_the_florida_study_is_reproduced(data, reference):
         [-1.5876, 0.1005, -0.0784, -0.0524, -0.0466, -0.0573, 0.1313, 0.0885],
         [0.2392, 0.0339, 0.0247, 0.0260, 0.0214, 0.0267, 0.0299, 0.0232],
     ])  # fmt: skip
-    assert (
-        np.abs(pd.read_csv("coefficients.csv").estimate - published[0]) <= 0.3 * published[1]
-    ).all()
+    estimates = pd.read_csv("coefficients.csv").estimate
+    assert (np.abs(estimates - published[0]) <= 0.3 * published[1]).all()
     compared = pd.read_csv("model_comparison.csv")
     assert compared.model.tolist() == [f"model_{number}" for number in range(6, 0, -1)]
     assert_allclose(
@@ -355,9 +351,8 @@ def test_the_florida_study_is_reproduced(data, reference):
     assert max(compared.max_r_hat.max(), pd.read_csv("metrics.csv").max_r_hat[0]) <= 1.01
     assert set(pd.read_csv("refinement.csv").removed[1:4]) == {"ClimSST", "Exposure", "Depth_m"}
     ours = pd.read_csv("county_trends_at_mean_place.csv")
-    for county, theirs in pd.read_csv(reference / "florida_published_county_trends.csv").groupby(
-        "City_Town_Name"
-    ):
+    published_trends = pd.read_csv(reference / "florida_published_county_trends.csv")
+    for county, theirs in published_trends.groupby("City_Town_Name"):
         own = ours[ours.group == county]
         medians = np.interp(theirs.Date_Year, own.value, own["median"])
         assert np.corrcoef(medians, theirs.estimate__)[0, 1] > 0.99

@@ -18,6 +18,7 @@ from sklearn import calibration, cluster, ensemble, naive_bayes, neural_network,
 from sklearn.model_selection import StratifiedKFold
 
 import reefgrid as rg
+from model_cases import cells_of
 from reefgrid.models.transforms import Transform
 from reefgrid_kernels import elementary
 from synthetic import streamed, tiles_of
@@ -81,7 +82,8 @@ LIBRARIES = {
     ],
 )
 def test_a_reloaded_model_predicts_what_its_library_does(surveys, name, response):
-    (options, classifier, regressor), method = LIBRARIES[name], name.split()[0]
+    options, classifier, regressor = LIBRARIES[name]
+    method = name.split()[0]
     model = reloaded(surveys, method=method, response=response, predictors=NAMES, **options)
     new = surveys[NAMES] * 1.3 + 0.1
     rows, fresh = surveys[NAMES].to_numpy(), new.to_numpy()
@@ -115,18 +117,15 @@ def test_maps_do_not_depend_on_tiles_and_equal_tables(surveys, maps, method):
     whole = rg.predict(model, maps).to_numpy()
     with tiles_of(77):
         assert_array_equal(streamed(rg.predict(model, maps)), whole)
-    cells = pd.DataFrame({name: each.to_numpy().ravel() for name, each in maps.items()})
-    assert_allclose(whole.ravel(), rg.predict(model, cells).prediction, atol=1e-7)
+    assert_allclose(whole.ravel(), rg.predict(model, cells_of(maps)).prediction, atol=1e-7)
 
 
 @pytest.mark.parametrize("response", ["present", "severity", "cover"])
 def test_a_users_own_xgboost_is_evaluated_as_arrays(surveys, response):
-    kind = xgboost.XGBRegressor if response == "cover" else xgboost.XGBClassifier
-    y = (
-        surveys.cover
-        if response == "cover"
-        else np.unique(surveys[response], return_inverse=True)[1]
-    )
+    if response == "cover":
+        kind, y = xgboost.XGBRegressor, surveys.cover
+    else:
+        kind, y = xgboost.XGBClassifier, np.unique(surveys[response], return_inverse=True)[1]
     theirs = kind(n_estimators=60, early_stopping_rounds=2, n_jobs=1)
     theirs.fit(
         surveys[NAMES][:200], y[:200], eval_set=[(surveys[NAMES][200:], y[200:])], verbose=False
@@ -194,9 +193,8 @@ def test_formulas_equal_statsmodels(surveys, ours, theirs):
 
 def test_a_logit_of_three_classes_equals_statsmodels(surveys):
     model = reloaded(surveys, method="glm", formula="severity ~ a + b", classes=SEVERITIES)
-    theirs = smf.mnlogit("y ~ a + b", surveys.assign(y=surveys.severity.map(SEVERITIES.index))).fit(
-        disp=0
-    )
+    coded = surveys.assign(y=surveys.severity.map(SEVERITIES.index))
+    theirs = smf.mnlogit("y ~ a + b", coded).fit(disp=0)
     assert_allclose(
         model.coefficients[["estimate", "std_error"]].T,
         [x.T.to_numpy().ravel() for x in (theirs.params, theirs.bse)],
@@ -205,10 +203,8 @@ def test_a_logit_of_three_classes_equals_statsmodels(surveys):
 
 
 def test_the_six_rare_events_fits_equal_zelig(data, reference):
-    r, table = (
-        json.loads((reference / "relogit.json").read_text()),
-        rg.open_table(data / "surveys/florida_frrp.csv"),
-    )
+    r = json.loads((reference / "relogit.json").read_text())
+    table = rg.open_table(data / "surveys/florida_frrp.csv")
     formula = "Percent_Bleaching > 0.5 ~ " + " + ".join(r["terms"][1:]).replace("_squared", "^2")
     assert len(r["fits"]) == 6
     for each in r["fits"]:
@@ -217,9 +213,8 @@ def test_the_six_rare_events_fits_equal_zelig(data, reference):
             "formula": formula,
             "bias_correction": each["bias_correction"],
         }
-        options |= (
-            {"prevalence": each["tau"], "correction": each["case_control"]} if each["tau"] else {}
-        )
+        if each["tau"]:
+            options |= {"prevalence": each["tau"], "correction": each["case_control"]}
         model, rows = reloaded(table, **options), table.iloc[r["probability_rows"]]
         assert_allclose(model.coefficients.estimate, each["coefficients"], rtol=1e-6)
         assert_allclose(model.coefficients.std_error, each["standard_errors"], rtol=1e-6)
@@ -252,10 +247,8 @@ def test_maxent_equals_converged_maxnet(reference, index, features):
     table = pd.read_csv(reference / "maxnet_bradypus.csv")
     formula = "presence ~ " + " + ".join(table.columns[1:]).replace("ecoreg", "C(ecoreg)")
     model = reloaded(table, method="maxent", formula=formula, features=features)
-    theirs = pd.read_csv(reference / "maxnet_predictions.csv", comment="#")[
-        f"{r['name']}_converged"
-    ]
-    assert_allclose(chances(model, table), theirs, atol=1e-3)
+    theirs = pd.read_csv(reference / "maxnet_predictions.csv", comment="#")
+    assert_allclose(chances(model, table), theirs[f"{r['name']}_converged"], atol=1e-3)
     expected = r["converged"]["entropy"], r["converged"]["training_auc"]
     assert_allclose(model.metrics.loc[0, ["entropy", "auc"]].astype(float), expected, atol=1e-4)
 

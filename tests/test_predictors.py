@@ -64,9 +64,8 @@ def test_distance_to_shapes_equals_shapelys(seed):
 )
 def test_distances_are_geodesic_and_cross_180(like):
     islands = points([179.0, -177.5, 174], [52.0, 54, 51])
-    lon, lat = pyproj.Transformer.from_crs(like.rio.crs, 4326, always_xy=True).transform(
-        *centres(like)
-    )
+    to_degrees = pyproj.Transformer.from_crs(like.rio.crs, 4326, always_xy=True)
+    lon, lat = to_degrees.transform(*centres(like))
     each = [
         EARTH.inv(lon, lat, np.full_like(lon, x.x), np.full_like(lon, x.y))[2]
         for x in islands.geometry
@@ -241,21 +240,17 @@ def test_regrid_to_a_crs_and_resolution():
     assert 179 < geographic.x[0] < 180 < geographic.x[-1] < 181
     assert all(380 < size < 440 for size in geographic.shape)
     assert_allclose(rg.class_areas(geographic).km2, 10_000, rtol=3e-3)
-    assert rg.regrid(
-        fiji, crs="EPSG:4326", resolution="15 arcsec"
-    ).rio.resolution() == pytest.approx((1 / 240, -1 / 240))
+    fine = rg.regrid(fiji, crs="EPSG:4326", resolution="15 arcsec")
+    assert fine.rio.resolution() == pytest.approx((1 / 240, -1 / 240))
     for spelt in ('30"', "0.5'", "1/120"):
-        assert rg.regrid(fiji, crs="EPSG:4326", resolution=spelt).rio.resolution()[
-            0
-        ] == pytest.approx(1 / 120)
+        coarse = rg.regrid(fiji, crs="EPSG:4326", resolution=spelt)
+        assert coarse.rio.resolution()[0] == pytest.approx(1 / 120)
     with pytest.raises(rg.InputError, match="Cut it with `clip`"):
         rg.regrid(degrees(np.ones((18, 36)), west=0, north=90, dx=10), crs="EPSG:3857")
     back = rg.regrid(degrees(np.ones((50, 50)), west=205, north=20), crs="utm", resolution="1 km")
-    assert (back.rio.crs.to_epsg(), back.rio.resolution(), back.rio.bounds()[0] % 1000) == (
-        32605,
-        (1000, -1000),
-        0,
-    )
+    assert back.rio.crs.to_epsg() == 32605
+    assert back.rio.resolution() == (1000, -1000)
+    assert back.rio.bounds()[0] % 1000 == 0
     assert rg.regrid(fiji, resolution="1 km").rio.bounds() == fiji.rio.bounds()
     arctic = rg.regrid(
         raster(np.ones((40, 40)), "EPSG:3413", -2e6, 2e6, 1e5), crs="EPSG:4326", resolution=1
