@@ -23,9 +23,8 @@ def natural_breaks(counts: Array, sums: Array, out: Array) -> None:
             first, last, lowest, highest = spans.pop()
             end = (first + last) // 2
             for start in range(lowest, min(highest, end - 1) + 1):
-                score = earlier[start] + (sums[end] - sums[start]) ** 2 / (
-                    counts[end] - counts[start]
-                )
+                total, count = sums[end] - sums[start], counts[end] - counts[start]
+                score = earlier[start] + total**2 / count
                 if score > best[end]:
                     best[end], starts[layer, end] = score, start
             if first < end:

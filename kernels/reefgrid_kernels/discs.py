@@ -106,18 +106,27 @@ def against_neighbours(
             result[x] = factor * value if exists & ((rule != NODATA) | (n == full)) else np.nan
         start = 0
         while rule == ON_PLANE and start < width:
-            # A stretch of partial neighbourhoods, with any short gaps in it.
-            stop = end = start + 1
-            while is_partial[start] and end < min(stop + 16, width):
-                stop, end = end + 1 if is_partial[end] else stop, end + 1
-            if is_partial[start]:
-                _sum_moments(totals, y + top, left + start, runs, sums, start, stop)
-                for x in range(start, stop):
-                    if is_partial[x]:
-                        result[x] = factor * _above_plane(
-                            sums[:, x], left + x, running[x + 1] - running[x]
-                        )
+            if not is_partial[start]:
+                start += 1
+                continue
+            stop = _end_of_stretch(is_partial, start)
+            _sum_moments(totals, y + top, left + start, runs, sums, start, stop)
+            for x in range(start, stop):
+                if is_partial[x]:
+                    centre = running[x + 1] - running[x]
+                    result[x] = factor * _above_plane(sums[:, x], left + x, centre)
             start = stop
+
+
+@inline
+def _end_of_stretch(flags: Array, start: int) -> int:
+    """One past the last of a stretch of set flags, which may have short gaps in it."""
+    stop = ahead = start + 1
+    while ahead < min(stop + 16, flags.size):
+        if flags[ahead]:
+            stop = ahead + 1
+        ahead += 1
+    return stop
 
 
 @kernel

@@ -18,6 +18,15 @@ def _add(values: Array, weight: float, total: Array) -> None:
         total[x] += weight * values[x]
 
 
+@inline
+def _any_nan(values: Array) -> bool:
+    """With no early exit, so that it vectorises."""
+    found = False
+    for x in range(values.size):
+        found |= np.isnan(values[x])
+    return found
+
+
 @kernel
 def fit_windows(z: Array, dx: Array, dy: Array, edges: int, out: Array) -> None:
     """Fill two planes of `out` with p and q of z = p x + q y + ..., or five with those and a, b
@@ -34,47 +43,63 @@ def fit_windows(z: Array, dx: Array, dy: Array, edges: int, out: Array) -> None:
     linear, square = (offsets**2).sum(), (bends**2).sum() / 3
     norms = (size * linear, size * linear, size * square, size * square, linear * linear)
     columns, sums = np.empty((3, z.shape[1])), np.empty((5, width))
-    present, row_of = np.empty((z.shape[1], 8)), np.full(z.shape[1], -1)
-    equations = np.empty((6, 7))
     for y in range(height):
-        columns[:], sums[:] = 0, 0
-        for k in range(size):
-            _add(z[y + k], 1, columns[0])
-            _add(z[y + k], -offsets[k], columns[1])
-            if n_terms > 2:
-                _add(z[y + k], bends[k], columns[2])
-        for k in range(size):
-            _add(columns[0][k:], offsets[k], sums[0])
-            _add(columns[1][k:], 1, sums[1])
-            if n_terms > 2:
-                _add(columns[0][k:], bends[k], sums[2])
-                _add(columns[2][k:], 1, sums[3])
-                _add(columns[1][k:], offsets[k], sums[4])
-        centres = z[y + half][half:]
-        for x in range(width if edges != EDGES_NODATA else 0):
-            if np.isnan(sums[0, x]) and not np.isnan(centres[x]):
-                for column in range(x, x + size):
-                    if row_of[column] != y:
-                        row_of[column] = y
-                        _sum_present(z, y, column, size, present[column])
-                _normal_equations(present[x : x + size], centres[x], n_terms + 1, equations)
-                if edges == EDGES_ARCGIS:  # The missing cells are level with the centre.
-                    sums[0, x] = equations[1, 6]
-                    sums[1, x] = equations[2, 6]
-                    sums[4, x] = equations[5, 6]
-                    for term in (2, 3):
-                        sums[term, x] = (
-                            3 * equations[term + 1, 6] - half * (half + 1) * equations[0, 6]
-                        )
-                else:
-                    _solve(equations, n_terms + 1)
-                    for term in range(n_terms):
-                        sums[term, x] = equations[term + 1, 6] * norms[term]
+        _sum_windows(z, y, offsets, bends, n_terms > 2, columns, sums)
+        if edges != EDGES_NODATA and _any_nan(sums[0]):
+            _refit_incomplete(z, y, size, edges, norms, sums[:n_terms])
         for term in range(n_terms):
             factor = 1 / (norms[term] * dx[y] ** _U[term + 1] * dy[y] ** _V[term + 1])
             total, result = sums[term], out[term, y]
             for x in range(width):
                 result[x] = total[x] * factor
+
+
+@inline
+def _sum_windows(
+    z: Array, top: int, offsets: Array, bends: Array, is_quadratic: bool, columns: Array, out: Array
+) -> None:
+    """Each term times the heights, over a row of windows: down the columns, and then across."""
+    columns[:], out[:] = 0, 0
+    for k in range(offsets.size):
+        _add(z[top + k], 1, columns[0])
+        _add(z[top + k], -offsets[k], columns[1])
+        if is_quadratic:
+            _add(z[top + k], bends[k], columns[2])
+    for k in range(offsets.size):
+        _add(columns[0][k:], offsets[k], out[0])
+        _add(columns[1][k:], 1, out[1])
+        if is_quadratic:
+            _add(columns[0][k:], bends[k], out[2])
+            _add(columns[2][k:], 1, out[3])
+            _add(columns[1][k:], offsets[k], out[4])
+
+
+@inline
+def _refit_incomplete(
+    z: Array, top: int, size: int, edges: int, norms: tuple[float, ...], sums: Array
+) -> None:
+    """Replace the sums of the windows in a row that have a centre, but lack some other cell."""
+    n_terms, half = len(sums), size // 2
+    centres = z[top + half][half:]
+    present, equations = np.empty((z.shape[1], 8)), np.empty((6, 7))
+    summed_up_to = 0
+    for x in range(sums.shape[1]):
+        if not np.isnan(sums[0, x]) or np.isnan(centres[x]):
+            continue
+        for column in range(max(x, summed_up_to), x + size):
+            _sum_present(z, top, column, size, present[column])
+        summed_up_to = x + size
+        _normal_equations(present[x : x + size], centres[x], n_terms + 1, equations)
+        if edges == EDGES_ARCGIS:  # The missing cells are level with the centre.
+            for term in range(n_terms):
+                total = equations[term + 1, 6]
+                if term in (2, 3):  # As `bends`.
+                    total = 3 * total - half * (half + 1) * equations[0, 6]
+                sums[term, x] = total
+        else:
+            _solve(equations, n_terms + 1)
+            for term in range(n_terms):
+                sums[term, x] = equations[term + 1, 6] * norms[term]
 
 
 @inline

@@ -38,9 +38,8 @@ def _take_in(how: int, level: np.float32, values: Array, results: Array, counts:
     for cell in range(values.size):
         value = values[cell]
         counts[cell] += not np.isnan(value)
-        results[cell] = _joined(
-            how, results[cell], np.float32(value > level) if how == ABOVE else value
-        )
+        taken = np.float32(value > level) if how == ABOVE else value
+        results[cell] = _joined(how, results[cell], taken)
 
 
 @kernel
@@ -146,7 +145,8 @@ def roll(
                 for cell in range(results.size):
                     n = counts[cell] + head_counts[cell]
                     result = _joined(how, tail[cell], head[cell])
-                    results[cell] = np.nan if n < needed else result / n if averages else result
+                    result = result / n if averages else result
+                    results[cell] = np.nan if n < needed else result
             if position == window - 1 and step + 1 < len(values):
                 for back in range(min(window - 1, step + 1)):
                     row = window - 1 - back

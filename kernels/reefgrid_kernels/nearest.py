@@ -56,14 +56,16 @@ def to_segments(places: Array, segments: Array, out: Array) -> None:
         top, bottom, left, right, start, stop = boxes[depth]
         row, column = (top + bottom) // 2, (left + right) // 2
         x, y, z = places[0, row, column], places[1, row, column], places[2, row, column]
-        reach, best, least = _radius(places, boxes[depth], x, y, z), listed[start], np.inf
+        reach = _radius(places, boxes[depth], x, y, z)
+        best, least = listed[start], np.inf
         for k in range(start, stop):
             a, b, c = _offset(segments[listed[k]], x, y, z)
             if a * a + b * b + c * c < least:
                 best, least = listed[k], a * a + b * b + c * c
         near, east, north, up = _bearing(segments[best], x, y, z)
         # How far the distance to the best can curve away from its tangent within the box.
-        slack, end = min(reach * reach / (2 * near), 2 * reach) + 1e-6 if reach else 1e-6, stop
+        slack = min(reach * reach / (2 * near), 2 * reach) + 1e-6 if reach else 1e-6
+        end = stop
         if listed.size < 2 * stop - start:
             listed = np.concatenate((listed, np.empty(listed.size, np.int32)))
         for k in range(start, stop):
@@ -125,9 +127,8 @@ def bin_pairs(
         stop = np.searchsorted(xs, xs[i] + cutoff * (1 + 1e-9), "right")
         later_x, later_y, later_z = xs[i + 1 : stop], ys[i + 1 : stop], zs[i + 1 : stop]
         for j in range(later_x.size):
-            squares[j] = (
-                (later_x[j] - xs[i]) ** 2 + (later_y[j] - ys[i]) ** 2 + (later_z[j] - zs[i]) ** 2
-            )
+            a, b, c = later_x[j] - xs[i], later_y[j] - ys[i], later_z[j] - zs[i]
+            squares[j] = a * a + b * b + c * c
         for j in range(later_x.size):
             if squares[j] > cutoff * cutoff * (1 + 1e-9):
                 continue

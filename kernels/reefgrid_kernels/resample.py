@@ -53,7 +53,8 @@ def _keys(share: float) -> tuple[float, float, float, float]:
 def _cubic(values: Array, step: int, row: float, column: float, corner: tuple[int, int]) -> float:
     """Bilinear instead, if any of the sixteen cells is missing."""
     top, left = np.floor(row - 0.5), np.floor(column - 0.5)
-    down, across, total = _keys(row - 0.5 - top), _keys(column - 0.5 - left), 0.0
+    down, across = _keys(row - 0.5 - top), _keys(column - 0.5 - left)
+    total = 0.0
     y, x = int(top) - 1 - corner[0], int(left) - 1 - corner[1]
     for i in range(4):
         for j in range(4):
@@ -156,7 +157,8 @@ def inverse_distance(
             if np.floor(rows[first + count]) != top or np.floor(columns[first + count]) != left:
                 break
             count += 1
-        y, x, wide, tall = int(top) - corner[0], int(left) - corner[1], dx[int(top)], dy[int(top)]
+        y, x = int(top) - corner[0], int(left) - corner[1]
+        wide, tall = dx[int(top)], dy[int(top)]
         for k in range(count):
             south[k] = (rows[first + k] - top - 0.5) * tall
             east[k] = (columns[first + k] - left - 0.5) * wide

@@ -13,13 +13,15 @@ def _add_edge(x0: float, y0: float, x1: float, y1: float, changes: Array) -> Non
     """Add to each cell how much more of it than of its western neighbour lies east of the edge."""
     if y0 == y1:
         return
-    sign, width = 1.0 if y1 > y0 else -1.0, changes.shape[1] - 1
+    sign = 1.0 if y1 > y0 else -1.0
+    width = changes.shape[1] - 1
     top, bottom = max(min(y0, y1), 0.0), min(max(y0, y1), len(changes))
     for row in range(int(top), int(np.ceil(bottom))):
         upper, lower = max(top, row), min(bottom, row + 1)
         first = x0 + (upper - y0) / (y1 - y0) * (x1 - x0)
         second = x0 + (lower - y0) / (y1 - y0) * (x1 - x0)
-        west, east, height = min(first, second), max(first, second), sign * (lower - upper)
+        west, east = min(first, second), max(first, second)
+        height = sign * (lower - upper)
         if east <= 0:
             changes[row, 0] += height
             continue
@@ -92,8 +94,10 @@ def sum_zones(
             for k in range(starts[zone], starts[zone + 1]):
                 value = np.float64(row[cells[k]])
                 if not np.isnan(value):
-                    area, weighted = area + areas[k], weighted + areas[k] * value
-                    squares, total = squares + areas[k] * value * value, total + shares[k] * value
+                    area += areas[k]
+                    weighted += areas[k] * value
+                    squares += areas[k] * value * value
+                    total += shares[k] * value
                     lowest, highest = min(lowest, value), max(highest, value)
                     for level in range(levels.size):
                         out[ABOVE + level, step, zone] += areas[k] * (value > levels[level])
