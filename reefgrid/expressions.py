@@ -68,6 +68,10 @@ def _test(operator: ast.AST, *operands: Any) -> Any:
     return _unless_missing(_TESTS[type(operator)](*comparable), *operands)
 
 
+def _where(test: Any, yes: Any, no: Any) -> Any:
+    return _unless_missing(np.where(test != 0, *_alike(yes, no)), test)
+
+
 def _date_part(dates: Any, place: slice) -> Any:
     if not _is_text(dates):  # Dates that are only years.
         return np.where((dates >= 1000) & (dates < 10_000) & (place.start == 0), dates, np.nan)
@@ -96,10 +100,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "min": (2, np.minimum),
     "max": (2, np.maximum),
     "clip": (3, np.clip),
-    "where": (
-        3,
-        lambda test, yes, no: _unless_missing(np.where(test != 0, *_alike(yes, no)), test),
-    ),
+    "where": (3, _where),
     "year": (1, lambda dates: _date_part(dates, slice(0, 4))),
     "month": (1, lambda dates: _date_part(dates, slice(5, 7))),
     "isnodata": (1, lambda values: np.float32(1) * _missing(values)),
@@ -111,6 +112,47 @@ def _is_test(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return getattr(node.func, "id", None) == "isnodata"
     return isinstance(node, ast.Compare) or type(getattr(node, "op", None)) in _TESTS
+
+
+def _operands(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.BinOp():
+            return [node.left, node.right]
+        case ast.UnaryOp():
+            return [node.operand]
+        case ast.BoolOp():
+            return node.values
+        case ast.Compare():
+            return [node.left, *node.comparators]
+        case ast.Call():
+            return node.args
+    return []
+
+
+def _objection(node: ast.AST) -> str | None:
+    """Why a node is not in the language, if it is not. Its operands are checked in their turn."""
+    match node:
+        case ast.Constant(value=str()) | ast.Name() | ast.UnaryOp() | ast.BoolOp():
+            return None
+        case ast.Constant(value=int() | float() as number) if number < 1e308:
+            return None
+        case ast.BinOp(op=ast.BitXor()):
+            return "write powers with **, not ^."
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) if not all(map(_is_test, _operands(node))):
+            return "& and | bind tighter than comparisons. Write 'and' or 'or'."
+        case ast.BinOp() if type(node.op) in _ARITHMETIC | _TESTS:
+            return None
+        case ast.Compare() if all(type(operator) in _TESTS for operator in node.ops):
+            return None
+        case ast.Call(func=ast.Name(id=name), keywords=[]):
+            if name not in _FUNCTIONS:
+                return f"there is no function '{name}'. {suggest(name, _FUNCTIONS)}"
+            count, _ = _FUNCTIONS[name]
+            return None if len(node.args) == count else f"{name}() takes {count} argument(s)."
+    return (
+        "only numbers, names, arithmetic, comparisons and these functions are "
+        f"allowed: {', '.join(_FUNCTIONS)}."
+    )
 
 
 class Expression:
@@ -151,16 +193,13 @@ class Expression:
         return _is_test(self._tree)
 
     def texts_compared_with(self, name: str) -> list[str]:
-        comparisons = (x for x in ast.walk(self._tree) if isinstance(x, ast.Compare))
-        sides = [[x.left, *x.comparators] for x in comparisons]
-        involved = [
-            side for x in sides if any(getattr(y, "id", None) == name for y in x) for side in x
-        ]
-        return [
-            str(side.value)
-            for side in involved
-            if isinstance(side, ast.Constant) and isinstance(side.value, str)
-        ]
+        texts = []
+        for node in ast.walk(self._tree):
+            sides = _operands(node) if isinstance(node, ast.Compare) else []
+            if any(isinstance(side, ast.Name) and side.id == name for side in sides):
+                constants = (side.value for side in sides if isinstance(side, ast.Constant))
+                texts += [value for value in constants if isinstance(value, str)]
+        return texts
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The result, with NaN wherever it is not finite."""
@@ -185,61 +224,33 @@ class Expression:
         if depth > MAX_DEPTH:
             raise self._error(f"it nests more than {MAX_DEPTH} deep. Split it into steps.")
         self.depth = max(self.depth, depth)
-        operands: list[ast.expr] = []
-        match node:
-            case ast.Constant(value=str()):
-                pass
-            case ast.Constant(value=int() | float() as number) if number < 1e308:
-                pass
-            case ast.Name():
-                node.id = self._quoted.get(node.id) or self._spellings.get(node.id, node.id)
-                if node.id in self._available:
-                    self.names += [node.id] if node.id not in self.names else []
-                elif node.id not in _CONSTANTS:
-                    hint = suggest(node.id, self._available)
-                    raise self._error(f"'{node.id}' is unknown. {hint}")
-            case ast.BinOp(op=ast.BitXor()):
-                raise self._error("write powers with **, not ^.")
-            case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) if not (
-                _is_test(node.left) and _is_test(node.right)
-            ):
-                raise self._error("& and | bind tighter than comparisons. Write 'and' or 'or'.")
-            case ast.BinOp() if type(node.op) in _ARITHMETIC | _TESTS:
-                operands = [node.left, node.right]
-            case ast.UnaryOp():
-                operands = [node.operand]
-            case ast.BoolOp():
-                operands = node.values
-            case ast.Compare() if all(type(operator) in _TESTS for operator in node.ops):
-                operands = [node.left, *node.comparators]
-            case ast.Call(func=ast.Name(id=name), keywords=[]):
-                if name not in _FUNCTIONS:
-                    raise self._error(f"there is no function '{name}'. {suggest(name, _FUNCTIONS)}")
-                if len(node.args) != _FUNCTIONS[name][0]:
-                    raise self._error(f"{name}() takes {_FUNCTIONS[name][0]} argument(s).")
-                operands = node.args
-            case _:
-                raise self._error(
-                    "only numbers, names, arithmetic, comparisons and these functions are "
-                    f"allowed: {', '.join(_FUNCTIONS)}."
-                )
-        for operand in operands:
+        if reason := _objection(node):
+            raise self._error(reason)
+        if isinstance(node, ast.Name):
+            self._resolve(node)
+        for operand in _operands(node):
             self._check(operand, depth + 1)
+
+    def _resolve(self, node: ast.Name) -> None:
+        """Give a name back its own spelling, and note that it is used."""
+        node.id = self._quoted.get(node.id) or self._spellings.get(node.id, node.id)
+        if node.id in self._available:
+            if node.id not in self.names:
+                self.names.append(node.id)
+        elif node.id not in _CONSTANTS:
+            raise self._error(f"'{node.id}' is unknown. {suggest(node.id, self._available)}")
 
     def _logic(self, operator: ast.AST, *operands: Any) -> Any:
         result = _test(operator, *operands)
         if self._settles_gaps and len(operands) == 2:
             decisive = isinstance(operator, ast.Or | ast.BitOr)
             for operand in operands:
-                result = np.where(
-                    ~np.asarray(_missing(operand)) & ((operand != 0) == decisive), decisive, result
-                )
+                decides = ~np.asarray(_missing(operand)) & ((operand != 0) == decisive)
+                result = np.where(decides, decisive, result)
         return result
 
     def _evaluate(self, node: Any, values: Mapping[str, Any]) -> Any:
-        def each(nodes: Iterable[ast.expr]) -> list[Any]:
-            return [self._evaluate(operand, values) for operand in nodes]
-
+        operands = [self._evaluate(operand, values) for operand in _operands(node)]
         match node:
             case ast.Constant(value=str()):
                 return node.value
@@ -247,21 +258,15 @@ class Expression:
                 return float(node.value)  # type: ignore[arg-type]
             case ast.Name():
                 return values[node.id] if node.id in self.names else _CONSTANTS[node.id]
-            case ast.Call():
-                result = _FUNCTIONS[node.func.id][1](*each(node.args))  # type: ignore[attr-defined]
+            case ast.Call(func=ast.Name(id=name)):
+                result = _FUNCTIONS[name][1](*operands)
             case ast.BoolOp():
-                result = functools.reduce(
-                    functools.partial(self._logic, node.op), each(node.values)
-                )
+                result = functools.reduce(functools.partial(self._logic, node.op), operands)
             case ast.Compare():
-                terms = each([node.left, *node.comparators])
-                result = functools.reduce(np.multiply, map(_test, node.ops, terms, terms[1:]))
+                result = functools.reduce(np.multiply, map(_test, node.ops, operands, operands[1:]))
+            case _ if type(node.op) in _TESTS:
+                result = self._logic(node.op, *operands)
             case _:
-                unary = isinstance(node, ast.UnaryOp)
-                operands = each([node.operand] if unary else [node.left, node.right])
-                if type(node.op) in _TESTS:
-                    result = self._logic(node.op, *operands)
-                else:
-                    result = _ARITHMETIC[type(node.op)](*operands)
+                result = _ARITHMETIC[type(node.op)](*operands)
         # A Python float takes its operand's precision, so a float32 0.1 is not above 0.1.
         return float(result) if np.ndim(result) == 0 and not _is_text(result) else result

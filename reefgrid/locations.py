@@ -48,7 +48,8 @@ class Url:
         return self.parts.hostname or "", self.parts.path.lstrip("/")
 
     def beside(self, name: str) -> "Url":
-        folder, is_s3 = self.parts.path.rpartition("/")[0], self.parts.scheme == "s3"
+        folder = self.parts.path.rpartition("/")[0]
+        is_s3 = self.parts.scheme == "s3"
         return Url(self.parts._replace(path=f"{folder}/{name if is_s3 else quote(name)}").geturl())
 
     def __truediv__(self, name: str) -> "Url":
@@ -60,6 +61,13 @@ Location: TypeAlias = Path | Url
 
 def sibling(path: Location, name: str) -> Location:
     return path.parent / name if isinstance(path, Path) else path.beside(name)
+
+
+def _has_host(url: Url) -> bool:
+    try:
+        return bool(url.parts.hostname) and url.parts.port != 0
+    except ValueError:
+        return False
 
 
 def as_location(
@@ -76,16 +84,8 @@ def as_location(
     if is_output and re.match(r"(?!http)[a-z]\w+://", text):  # fsspec knows many schemes.
         return Url(text)
     if scheme := re.match(r"([A-Za-z]\w+):(//|(?<=http:)|(?<=https:))", text):
-        try:
-            url = Url(text)
-            if (
-                scheme[1].lower() in ("http", "https", "s3")
-                and url.parts.hostname
-                and url.parts.port != 0
-            ):
-                return url
-        except ValueError:
-            pass
+        if scheme[1].lower() in ("http", "https", "s3") and _has_host(url := Url(text)):
+            return url
         raise InputError(
             f"This {scheme[1]} address cannot be read as given. Use https:// or s3:// and a host, "
             "and percent-encode any / ? # in a password.",

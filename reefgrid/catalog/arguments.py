@@ -92,13 +92,7 @@ class Reader:
             return [self.value(item, inner[Sequence][0], argument) for item in node]
         if isinstance(node, Text) and {Raster, Table, Model} & set(options):
             raise self.unknown(node)
-        given = (
-            f"'{node}'"
-            if isinstance(node, Text)
-            else "a list"
-            if isinstance(node, Items)
-            else "a mapping"
-        )
+        given = {Items: "a list", Entries: "a mapping"}.get(type(node), f"'{node}'")
         raise Fault(node.line, f"`{argument}` must be {_describe(options)}, not {given}.")
 
     def _scalar(
@@ -107,9 +101,8 @@ class Reader:
         """The value, or None if the text is none of the options."""
         if Literal in inner and not (Model in options and text in self._names):
             if text not in inner[Literal]:
-                raise Fault(
-                    text.line, f"`{argument}` cannot be '{text}'. {suggest(text, inner[Literal])}"
-                )
+                hint = suggest(text, inner[Literal])
+                raise Fault(text.line, f"`{argument}` cannot be '{text}'. {hint}")
             return str(text)
         if bool in options and text.lower() in ("true", "false"):
             return text.lower() == "true"

@@ -98,9 +98,8 @@ def load(path: Path) -> Entries:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except RecursionError:
-        raise Fault(
-            1, f"The catalog nests more than {MAX_DEPTH} levels deep. Flatten it."
-        ) from None
+        message = f"The catalog nests more than {MAX_DEPTH} levels deep. Flatten it."
+        raise Fault(1, message) from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, source) from None
     node = None if root is None else _convert(root, source, Allowance(), 0)
@@ -116,7 +115,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, source: str) -> Fault:
     # An unclosed bracket or quote is noticed later than the line that is at fault.
     opened = "flow" in str(error.context) or "quoted" in str(error.context)
     number = marks[-1 if opened else 0].line
-    text, problem = lines[min(number, len(lines) - 1)], str(error.problem)
+    text = lines[min(number, len(lines) - 1)]
+    problem = str(error.problem)
     remedy = "Check the indentation, brackets and quotes, and quote any text that holds ': '."
     if "escape" in problem + str(error.context):
         remedy = _WINDOWS_PATH
@@ -135,14 +135,14 @@ def _convert(node: yaml.Node, source: str, allowance: Allowance, depth: int) -> 
     line = node.start_mark.line + 1
     allowance.spend(line, depth)
     if isinstance(node, yaml.ScalarNode):
-        if node.style == '"' and "\\" in source[
-            node.start_mark.index : node.end_mark.index
-        ].replace('\\"', ""):
+        as_written = source[node.start_mark.index : node.end_mark.index]
+        if node.style == '"' and "\\" in as_written.replace('\\"', ""):
             raise Fault(line, _WINDOWS_PATH)
         return Text(node.value, line, bare=node.style is None)
     if isinstance(node, yaml.SequenceNode):
         return at_line(Items(_convert(x, source, allowance, depth + 1) for x in node.value), line)
-    entries, inherited = at_line(Entries(), line), Entries()
+    entries = at_line(Entries(), line)
+    inherited = Entries()
     for pair in node.value:
         key, value = (_convert(each, source, allowance, depth + 1) for each in pair)
         if not isinstance(key, Text):

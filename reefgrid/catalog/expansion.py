@@ -53,7 +53,8 @@ def _override(value: Any, default: Node) -> Node:
 
 class _Expander:
     def __init__(self, variables: dict[str, Node]) -> None:
-        self._variables, self._allowance = variables, Allowance()
+        self._variables = variables
+        self._allowance = Allowance()
         self._loops: dict[str, list[Text]] = {}
 
     def add_loop(self, name: Text, node: Node) -> None:

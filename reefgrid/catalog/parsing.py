@@ -30,6 +30,10 @@ from reefgrid.tiling.operation import Operation
 
 _SECTIONS = ("vars", "for", "region", "sources", "steps", "outputs", "report", "stac")
 _DOCUMENTS = {"report": ".html", "stac": ".json"}
+_RESULT_KINDS = ("raster", "table", "model", "number", "text", "figure")
+# The keys that show whether a spreadsheet is a table, or one site's raster.
+_TABLE_KEYS = {"x", "y", "where", "date_format", "layer", "header_row", "decimal", "text"}
+_RASTER_KEYS = {"variable", "units", "site", "positive"}
 _MOST_FAULTS_SHOWN = 20
 
 
@@ -89,15 +93,9 @@ class Catalog:
 
 def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
     """The catalog, less whatever is at fault."""
-    catalog, sections = Catalog(path), {}
+    catalog = Catalog(path)
     try:
-        document = load(path)
-        for key in document:
-            if key not in _SECTIONS:
-                raise Fault(
-                    key.line, f"A catalog has no section '{key}'. {suggest(key, _SECTIONS)}"
-                )
-        sections = {str(key): node for key, node in expand(document, overrides).items()}
+        sections = _sections(path, overrides)
         sources = as_entries(sections.get("sources"), "`sources`", "seabed: {path: depth.tif}")
         steps = as_entries(
             sections.get("steps"), "`steps`", "slope: {op: slope, elevation: seabed}"
@@ -119,13 +117,10 @@ def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
     for name, node in outputs.items():
         with catalog.checking(name.line, name):
             catalog.outputs += _outputs(name, node, reader)
-    for kind in (x for x in _DOCUMENTS if x in sections and not is_null(sections[x])):
-        with catalog.checking(line := sections[kind].line):
-            if (file := reader.value(sections[kind], Path, kind)).suffix.lower() != _DOCUMENTS[
-                kind
-            ]:
-                raise Fault(line, f"`{kind}` must be a path that ends with {_DOCUMENTS[kind]}.")
-            catalog.documents[kind] = file, line
+    for kind in _DOCUMENTS:
+        if kind in sections and not is_null(node := sections[kind]):
+            with catalog.checking(node.line):
+                catalog.documents[kind] = _document_path(kind, node, reader), node.line
     reader.reads_outputs = False
     if not outputs:
         catalog.faults.append(Fault(1, "The catalog writes nothing. Add `outputs`."))
@@ -135,6 +130,21 @@ def parse(path: Path, overrides: Mapping[str, Any]) -> Catalog:
             catalog.region = reader.value(sections["region"], Region, "region")
     _order(catalog)
     return catalog
+
+
+def _sections(path: Path, overrides: Mapping[str, Any]) -> dict[str, Node]:
+    document = load(path)
+    for key in document:
+        if key not in _SECTIONS:
+            raise Fault(key.line, f"A catalog has no section '{key}'. {suggest(key, _SECTIONS)}")
+    return {str(key): node for key, node in expand(document, overrides).items()}
+
+
+def _document_path(kind: str, node: Node, reader: Reader) -> Location:
+    path: Location = reader.value(node, Path, kind)
+    if path.suffix.lower() != _DOCUMENTS[kind]:
+        raise Fault(node.line, f"`{kind}` must be a path that ends with {_DOCUMENTS[kind]}.")
+    return path
 
 
 def find_operation(name: str) -> Operation | None:
@@ -156,18 +166,8 @@ def _opener(name: str, given: Entries, reader: Reader) -> str:
         return "load_model"
     if suffix in formats.DELIMITED + formats.WORKBOOKS:
         uses = [each.kinds for each in reader.references if each.name == name]
-        has_table_keys = given.keys() & {
-            "x",
-            "y",
-            "where",
-            "date_format",
-            "layer",
-            "header_row",
-            "decimal",
-            "text",
-        }
-        is_raster = uses and not has_table_keys and not any("table" in kinds for kinds in uses)
-        if is_raster or given.keys() & {"variable", "units", "site", "positive"}:
+        is_used_as_raster = uses and not any("table" in kinds for kinds in uses)
+        if given.keys() & _RASTER_KEYS or (is_used_as_raster and not given.keys() & _TABLE_KEYS):
             return "open_raster"
     return "open_table" if suffix in formats.TABLES else "open_raster"
 
@@ -191,9 +191,7 @@ def _call(name: Text, node: Node, is_source: bool, reader: Reader) -> Call:
 
 
 def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
-    if (
-        result := reader.reference(name, ("raster", "table", "model", "number", "text", "figure"))
-    ) is None:
+    if (result := reader.reference(name, _RESULT_KINDS)) is None:
         raise reader.unknown(name)
     if node == []:
         raise Fault(node.line, f"The output '{name}' has no path. Give one, or remove it.")
@@ -206,10 +204,9 @@ def _outputs(name: Text, node: Node, reader: Reader) -> Iterator[Output]:
 
 def _order(catalog: Catalog) -> None:
     calls = catalog.calls
+    needs = {name: sorted(call.needs) for name, call in calls.items()}
     try:
-        order = graphlib.TopologicalSorter(
-            {name: sorted(x.needs) for name, x in calls.items()}
-        ).static_order()
+        order = graphlib.TopologicalSorter(needs).static_order()
         catalog.calls = {str(name): calls[name] for name in order if name in calls}
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]

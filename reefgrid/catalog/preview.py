@@ -17,26 +17,18 @@ Rows = list[tuple[object, str]]
 
 def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
     """Titled sections, each with rows of a name and a text."""
-    calls, results = rehearsal.catalog.calls, rehearsal.results
-    in_order = sorted(calls, key=lambda name: calls[name].name.line)
+    results = rehearsal.results
+    calls = sorted(rehearsal.catalog.calls.values(), key=lambda call: call.name.line)
     sources: Rows = []
-    for name in (name for name in in_order if calls[name].is_source):
-        first, *others = _describe_source(results[name])
-        sources += [(name, first), *(("", line) for line in others)]
-    steps: Rows = [
-        (name, f"{calls[name].operation.name}: {_shape(results.get(name))}")
-        for name in in_order
-        if not calls[name].is_source
-    ]
-    eager = [call for call in rehearsal.pending if call.operation.is_eager]
-    stages = [f"{call.operation.name} {call.name}" for call in eager]
-    rasters = [
-        (result, target) for result, target in rehearsal.outputs if isinstance(result, Layer)
-    ]
-    stages.append(
-        f"write, with one pass for the {len(rasters)} raster output(s)" if rasters else "write"
-    )
-
+    steps: Rows = []
+    for call in calls:
+        name = str(call.name)
+        if call.is_source:
+            first, *others = _describe_source(results[name])
+            sources += [(name, first), *(("", line) for line in others)]
+        else:
+            steps.append((name, f"{call.operation.name}: {_shape(results.get(name))}"))
+    rasters = [(result, x) for result, x in rehearsal.outputs if isinstance(result, Layer)]
     memory, sizes = expected_bytes(rasters)
     notes = {
         target.path: f"; {len(target.files(layer))} file(s), {format_bytes(size)} uncompressed"
@@ -45,16 +37,32 @@ def preview(rehearsal: Rehearsal) -> dict[str, Rows]:
     outputs: Rows = [
         (x.path, _shape(result) + notes.get(x.path, "")) for result, x in rehearsal.outputs
     ]
-    folder = nearest_existing(rehearsal.catalog.outputs[0].destination.path)
-    limits, free = current_resources(), format_bytes(shutil.disk_usage(folder).free)
+    sections = {
+        "Sources": sources,
+        "Steps": steps,
+        "Stages": _stages(rehearsal, len(rasters)),
+        "Outputs": outputs,
+        "Expected": _needs(rehearsal, memory, sum(sizes)),
+    }
+    return {title: rows for title, rows in sections.items() if rows}
+
+
+def _stages(rehearsal: Rehearsal, n_rasters: int) -> Rows:
+    eager = [call for call in rehearsal.pending if call.operation.is_eager]
+    stages = [f"{call.operation.name} {call.name}" for call in eager]
+    last = f"write, with one pass for the {n_rasters} raster output(s)" if n_rasters else "write"
+    return [(str(number), text) for number, text in enumerate([*stages, last], 1)]
+
+
+def _needs(rehearsal: Rehearsal, memory: float, disk: float) -> Rows:
+    limits = current_resources()
     allowed = f"{format_bytes(limits.memory)} allowed, with {limits.workers} worker(s)"
-    needs: Rows = [
+    folder = nearest_existing(rehearsal.catalog.outputs[0].destination.path)
+    free = format_bytes(shutil.disk_usage(folder).free)
+    return [
         ("memory", f"about {format_bytes(memory)} to write the rasters, of {allowed}"),
-        ("disk", f"{format_bytes(sum(sizes))} for the rasters before compression, of {free} free"),
+        ("disk", f"{format_bytes(disk)} for the rasters before compression, of {free} free"),
     ]
-    numbered: Rows = [(str(number), text) for number, text in enumerate(stages, 1)]
-    sections = {"Sources": sources, "Steps": steps, "Stages": numbered, "Outputs": outputs}
-    return {title: rows for title, rows in (sections | {"Expected": needs}).items() if rows}
 
 
 def _shape(result: Any) -> str:
@@ -78,11 +86,8 @@ def _describe_source(source: Any) -> list[str]:
         absent = times.absent_days
         lines.append(f"dates: {times}")
         if times.is_daily:
-            lines.append(
-                f"gaps: {absent.size} days, {describe_days(absent)}"
-                if absent.size
-                else "gaps: none"
-            )
+            gaps = f"{absent.size} days, {describe_days(absent)}" if absent.size else "none"
+            lines.append(f"gaps: {gaps}")
     return lines
 
 
@@ -94,11 +99,13 @@ def _describe_table(table: Any) -> list[str]:
         f"{x} ({units[x]})" if x in units else x for x in table.select_dtypes(["number", "bool"])
     ]
     lines = [f"{len(table)} rows"]
-    lines += [
-        f"{kind}: {abridge(x, most=12)}" for kind, x in (("numbers", numbers), ("text", texts)) if x
-    ]
+    if numbers:
+        lines.append(f"numbers: {abridge(numbers, most=12)}")
+    if texts:
+        lines.append(f"text: {abridge(texts, most=12)}")
     if hasattr(table, "geom_type") and table.geometry.notna().any():
-        kinds, unplaced = abridge(table.geom_type.dropna().unique()), table.geometry.isna().sum()
+        kinds = abridge(table.geom_type.dropna().unique())
+        unplaced = table.geometry.isna().sum()
         if columns := table.attrs.get("coordinates"):
             kinds = "x '{}' and y '{}',".format(*columns)
         box = ", ".join(f"{edge:.7g}" for edge in table.total_bounds)

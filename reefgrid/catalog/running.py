@@ -58,7 +58,9 @@ def kind_of(result: Any) -> str:
         return "model"
     if is_figure(result):
         return "figure"
-    return "table" if is_table(result) else "text" if isinstance(result, str) else "number"
+    if is_table(result):
+        return "table"
+    return "text" if isinstance(result, str) else "number"
 
 
 class _NotYetKnown(Exception):
@@ -68,9 +70,8 @@ class _NotYetKnown(Exception):
 def _leaves(value: Any) -> list[Any]:
     if not isinstance(value, dict | list):
         return [value]
-    return [
-        x for each in (value.values() if isinstance(value, dict) else value) for x in _leaves(each)
-    ]
+    branches = value.values() if isinstance(value, dict) else value
+    return [leaf for branch in branches for leaf in _leaves(branch)]
 
 
 def _is_unknown(value: Any) -> bool:
@@ -97,23 +98,27 @@ class Rehearsal:
             with contextlib.suppress(_NotYetKnown):
                 self._evaluate(call, rehearse=name in self._stand_ins)
         self.outputs = self._prepare_outputs()
-        for call in self.pending if self.catalog.region is not None else ():
+        if self.catalog.region is not None:
+            self._warn_of_whole_rasters()
+
+    def _warn_of_whole_rasters(self) -> None:
+        message = "'%s' is of whole rasters, not of the `region`. For that, `clip` them first."
+        for call in self.pending:
             kinds = {kind_of(self.results.get(name)) for name in call.needs}
             if kinds == {"raster"} and is_table(self.results.get(call.name)):
-                message = (
-                    "'%s' is of whole rasters, not of the `region`. For that, `clip` them first."
-                )
                 logger.warning(message, call.name)
 
     @property
     def _wanted(self) -> set[str]:
-        calls, wanted = self.catalog.calls, {output.result.name for output in self.catalog.outputs}
+        calls = self.catalog.calls
+        wanted = {output.result.name for output in self.catalog.outputs}
         if isinstance(self.catalog.region, Reference):
             wanted.add(self.catalog.region.name)
         if "report" in self.catalog.documents:
             wanted |= {name for name, call in calls.items() if call.operation.name == "plot"}
         for name, call in reversed(calls.items()):
-            wanted |= call.needs if name in wanted else set()
+            if name in wanted:
+                wanted |= call.needs
         return wanted
 
     @property
@@ -130,13 +135,7 @@ class Rehearsal:
             else:
                 self._evaluate(call, rehearse=False)
             self.catalog.raise_faults()
-        if lost := [
-            x.destination.path.name for x in self.catalog.outputs if x.result.name in self._skipped
-        ]:
-            with self._record.during("outputs"):
-                logger.warning(
-                    "Not written, so any earlier file stands: %s.", abridge(lost, most=30)
-                )
+        self._warn_of_skipped_outputs()
         outputs = self._prepare_outputs() if self._stand_ins else self.outputs
         try:
             with self._record.during("outputs"):
@@ -145,9 +144,15 @@ class Rehearsal:
         except InputError as error:
             if error.argument == "memory":
                 raise
-            raise CatalogError(
-                f"{self.catalog.path}:{self._line_of(error.about)}: {error}"
-            ) from error
+            line = self._line_of(error.about)
+            raise CatalogError(f"{self.catalog.path}:{line}: {error}") from error
+
+    def _warn_of_skipped_outputs(self) -> None:
+        lost = [x.destination.path for x in self.catalog.outputs if x.result.name in self._skipped]
+        if lost:
+            names = abridge([path.name for path in lost], most=30)
+            with self._record.during("outputs"):
+                logger.warning("Not written, so any earlier file stands: %s.", names)
 
     def _write_documents(
         self, outputs: list[tuple[Any, Destination]], written: list[Written]
@@ -156,7 +161,8 @@ class Rehearsal:
             return []
         from reefgrid.report.documents import write_documents
 
-        record, wanted = self._record, self._wanted & self.results.keys()
+        record = self._record
+        wanted = self._wanted & self.results.keys()
         for call in sorted(self.catalog.calls.values(), key=lambda call: call.name.line):
             if call.name in wanted:
                 record.steps[str(call.name)] = Step(
@@ -165,9 +171,8 @@ class Rehearsal:
         names = [str(x.result) for x in self.catalog.outputs if x.result.name in self.results]
         record.products = [Product(name, *each) for name, each in zip(names, outputs, strict=True)]
         record.written = written
-        return write_documents(
-            record, {key: path for key, (path, _) in self.catalog.documents.items()}
-        )
+        paths = {kind: path for kind, (path, _) in self.catalog.documents.items()}
+        return write_documents(record, paths)
 
     def _line_of(self, culprit: str | None) -> int:
         """Where a raster, an input file or an output file first appears."""
@@ -191,13 +196,16 @@ class Rehearsal:
                 self.results[name] = call.operation.call(arguments, name, rehearse)
             except TooFewError as error:
                 # One rare species must not stop the others of a `for`.
-                others = (x.name for x in self.catalog.calls.values() if x.name != name)
-                if not call.name.template or not any(
-                    x.template == call.name.template and x not in self._skipped for x in others
-                ):
+                if not self._has_siblings_left(call):
                     raise
                 logger.warning("Skipping '%s' and what needs it. %s", name, error)
                 self._skipped.add(name)
+
+    def _has_siblings_left(self, call: Call) -> bool:
+        """Whether a `for` repeats the step for some other value that has not been skipped."""
+        others = (x.name for x in self.catalog.calls.values() if x.name != call.name)
+        templates = {name.template for name in others if name not in self._skipped}
+        return bool(call.name.template) and call.name.template in templates
 
     def _without_skipped(self, call: Call) -> Call:
         """A table of several models, or of their parts, goes on without those that were skipped."""
@@ -207,12 +215,12 @@ class Rehearsal:
         def stays(value: Any) -> bool:
             return not (isinstance(value, Reference) and value.name in self._skipped)
 
-        arguments = {
-            key: {k: v for k, v in x.items() if stays(v)}
-            if isinstance(x, dict)
-            else [*filter(stays, x)]
-            for key, x in call.arguments.items()
-        }
+        def remaining(values: Any) -> Any:
+            if isinstance(values, dict):
+                return {name: value for name, value in values.items() if stays(value)}
+            return [value for value in values if stays(value)]
+
+        arguments = {key: remaining(values) for key, values in call.arguments.items()}
         return replace(call, arguments=arguments, needs=call.needs - self._skipped or call.needs)
 
     def _resolve(self, value: Any) -> Any:
@@ -234,26 +242,29 @@ class Rehearsal:
             raise Fault(value.line, f"'{value}' is a {kind_of(result)}. Name a {wanted} here.")
         return result
 
+    def _read_region(self) -> Any:
+        """None if there is no region, or if it is at fault."""
+        region = self.catalog.region
+        is_unresolved = isinstance(region, Reference) and region.name not in self.results
+        if region is not None and not is_unresolved:
+            with self.catalog.checking(self.catalog.region_line):
+                return read_region(self._resolve(region))
+        return None
+
     def _prepare_outputs(self) -> list[tuple[Any, Destination]]:
-        catalog, region, prepared = self.catalog, None, []
+        catalog = self.catalog
         sources = [file for result in self.results.values() for file in source_files(result)]
-        sources += [str(catalog.region)] if isinstance(catalog.region, Path) else []
-        is_unresolved = (
-            isinstance(catalog.region, Reference) and catalog.region.name not in self.results
-        )
-        if catalog.region is not None and not is_unresolved:
-            with catalog.checking(catalog.region_line):
-                region = read_region(self._resolve(catalog.region))
+        if isinstance(catalog.region, Path):
+            sources.append(str(catalog.region))
+        region = self._read_region()
         guard = PathGuard(sources)
+        prepared = []
         for output in catalog.outputs:
-            if output.result.name in self.results:
-                with catalog.checking(
-                    output.line, str(output.result), {"region": catalog.region_line}
-                ):
-                    prepared.append(
-                        prepare(self._resolve(output.result), output.destination, region)
-                    )
-                    guard.claim(*prepared[-1])
+            if output.result.name not in self.results:
+                continue
+            with catalog.checking(output.line, str(output.result), {"region": catalog.region_line}):
+                prepared.append(prepare(self._resolve(output.result), output.destination, region))
+                guard.claim(*prepared[-1])
         for path, line in catalog.documents.values():
             with catalog.checking(line):
                 guard.claim(None, Destination(writable(path)))

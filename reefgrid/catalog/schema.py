@@ -19,7 +19,8 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
 def _forms(hint: Any) -> list[dict[str, Any]]:
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    inner = typing.get_args(hint)
     if origin is Literal:
         return [{"enum": list(inner)}]
     if origin in (Sequence, Mapping):

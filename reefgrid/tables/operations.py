@@ -55,7 +55,8 @@ def derive(
     drop
         Columns to leave out afterwards.
     """
-    result, columns = as_table(table, "table").copy(), columns or {}
+    result = as_table(table, "table").copy()
+    columns = columns or {}
     for name, expression in columns.items():
         result[name] = evaluate(result, str(expression), "columns")
         for known in ("sampled", "units"):
@@ -182,23 +183,33 @@ def summarise(table: Table, *, by: Sequence[str] = (), columns: Mapping[str, str
     result = pd.DataFrame(table[keys]).reset_index(drop=True)[~groups.duplicated()]
     result = result.set_axis(groups.drop_duplicates()).sort_index()
     for name, text in columns.items():
-        call = re.fullmatch(r"\s*(\w+)\((.*)\)\s*", text, re.DOTALL)
-        if call is None or call[1] not in _STATISTICS:
-            hint = suggest(call[1] if call else "", _STATISTICS)
-            raise InputError(f"'{text}' must be a statistic, as in mean(cover). {hint}", "columns")
-        inner, statistic = call[2].strip() or "1", _STATISTICS[call[1]]
-        values = table[inner] if inner in table else pd.Series(evaluate(table, inner, "columns"))
-        is_date = values.dtype.kind == "M" and statistic in ("min", "max")
-        if statistic not in ("count", "nunique", "first") and not is_date:
-            values = pd.Series(numeric_column(values.to_frame(inner), inner, "columns"))
-        grouped = values.reset_index(drop=True).groupby(groups)
-        result[name] = grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
-    if (
-        isinstance(table, gpd.GeoDataFrame)
-        and shapely.get_type_id(table.geometry.to_numpy()).max(initial=-1) == 0
-    ):
+        result[name] = _statistic(table, groups, text)
+    if _holds_points(table):
         result = gpd.GeoDataFrame(result, geometry=_centres(table, groups))
     return _made_from(result.reset_index(drop=True), [table])
+
+
+def _statistic(table: Any, groups: pd.Series, text: str) -> pd.Series:
+    """Each group's value of a call such as `mean(cover)`."""
+    call = re.fullmatch(r"\s*(\w+)\((.*)\)\s*", text, re.DOTALL)
+    if call is None or call[1] not in _STATISTICS:
+        hint = suggest(call[1] if call else "", _STATISTICS)
+        raise InputError(f"'{text}' must be a statistic, as in mean(cover). {hint}", "columns")
+    statistic = _STATISTICS[call[1]]
+    inner = call[2].strip() or "1"
+    values = table[inner] if inner in table else pd.Series(evaluate(table, inner, "columns"))
+    is_date = values.dtype.kind == "M" and statistic in ("min", "max")
+    if statistic not in ("count", "nunique", "first") and not is_date:
+        values = pd.Series(numeric_column(values.to_frame(inner), inner, "columns"))
+    grouped = values.reset_index(drop=True).groupby(groups)
+    return grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
+
+
+def _holds_points(table: pd.DataFrame) -> bool:
+    if not isinstance(table, gpd.GeoDataFrame):
+        return False
+    kinds = shapely.get_type_id(table.geometry.to_numpy())
+    return bool(kinds.max(initial=-1) == shapely.GeometryType.POINT)
 
 
 def _centres(table: gpd.GeoDataFrame, groups: pd.Series) -> Any:
@@ -215,29 +226,23 @@ def _centres(table: gpd.GeoDataFrame, groups: pd.Series) -> Any:
 def _text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.dt.strftime("%Y-%m-%d")
-    return (
-        as_text(column).where(column.notna()) if pd.api.types.is_numeric_dtype(column) else column
-    )
+    if pd.api.types.is_numeric_dtype(column):
+        return as_text(column).where(column.notna())
+    return column
 
 
 def _made_from(result: pd.DataFrame, sources: list[pd.DataFrame]) -> pd.DataFrame:
     """Pass on what is known of the columns that remain, and which files must not be overwritten."""
     known = [source.attrs for source in sources]
     sampled = {name: how for x in reversed(known) for name, how in x.get("sampled", {}).items()}
-    places: list[str] = (
-        next((x["coordinates"] for x in known if x.get("coordinates")), [])
-        if hasattr(result, "crs")
-        else []
-    )
+    units = {name: unit for x in known for name, unit in x.get("units", {}).items()}
+    places: list[str] = []
+    if hasattr(result, "crs"):
+        places = next((x["coordinates"] for x in known if x.get("coordinates")), [])
     result.attrs = {
         "time": next((x["time"] for x in known if x.get("time") and x["time"] in result), None),
         "files": sorted({file for x in known for file in x.get("files", ())}),
-        "units": {
-            name: units
-            for x in known
-            for name, units in x.get("units", {}).items()
-            if name in result
-        },
+        "units": {name: unit for name, unit in units.items() if name in result},
         "coordinates": places if all(name in result for name in places) else [],
         "sampled": {name: how for name, how in sampled.items() if name in result},
     }
