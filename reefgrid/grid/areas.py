@@ -19,19 +19,18 @@ def cell_areas(grid: Grid, rows: Array, columns: Array) -> Array:
     if (by_row := _row_areas(grid)) is not None:
         return np.asarray(by_row[rows])
     lattice = _lattice_areas(grid)
-    down, across = (
-        index * ((lines - 1) / max(size - 1, 1))
-        for index, lines, size in zip(
-            (rows, columns), lattice.shape, grid.window.shape, strict=True
-        )
-    )
-    i, j = (
-        x.astype(int).clip(max=n - 2) for x, n in zip((down, across), lattice.shape, strict=True)
-    )
-    upper, lower = (
-        lattice[k, j] + (across - j) * (lattice[k, j + 1] - lattice[k, j]) for k in (i, i + 1)
-    )
-    return np.asarray(upper + (down - i) * (lower - upper))
+    i, down = _on_lattice(rows, grid.height, lattice.shape[0])
+    j, across = _on_lattice(columns, grid.width, lattice.shape[1])
+    upper = lattice[i, j] + across * (lattice[i, j + 1] - lattice[i, j])
+    lower = lattice[i + 1, j] + across * (lattice[i + 1, j + 1] - lattice[i + 1, j])
+    return np.asarray(upper + down * (lower - upper))
+
+
+def _on_lattice(cells: Array, n_cells: int, n_lines: int) -> tuple[Array, Array]:
+    """Along one axis: the line before each cell, and the share of the way to the next."""
+    position = cells * ((n_lines - 1) / max(n_cells - 1, 1))
+    line = position.astype(int).clip(max=n_lines - 2)
+    return line, position - line
 
 
 @functools.lru_cache(maxsize=32)
@@ -45,13 +44,14 @@ def _row_areas(grid: Grid) -> Array | None:
 def _lattice_areas(grid: Grid) -> Array:
     """From the cross product of a cell's sides on the ellipsoid, which allows for any shear."""
     side = max(grid.dx, grid.dy) * grid.crs.axis_info[0].unit_conversion_factor
-    rows, columns = (
-        np.linspace(
-            0.5, size - 0.5, min(int(size * side / _LATTICE_METRES) + 2, _MOST_LATTICE_LINES)
-        )
-        for size in grid.window.shape
-    )
-    share, earth = min(1, 1000 / side), Space(grid.wkt, is_flat=False)
+
+    def lines(n_cells: int) -> Array:
+        count = min(int(n_cells * side / _LATTICE_METRES) + 2, _MOST_LATTICE_LINES)
+        return np.linspace(0.5, n_cells - 0.5, count)
+
+    rows, columns = lines(grid.height), lines(grid.width)
+    share = min(1, 1000 / side)
+    earth = Space(grid.wkt, is_flat=False)
 
     def along(down: float, across: float) -> Array:
         ends = (

@@ -77,11 +77,11 @@ def find_axes(
     clock = named("time", 1)
     time = None if clock is None else usable[clock].dimensions[0]
     # Beside longitudes and latitudes for every cell, axes with no CRS are only nominal.
-    planar, curvilinear = ("x", "y", 1), ("longitude", "latitude", 2)
-    regular = ("longitude", "latitude", 1)
-    for x_kind, y_kind, rank in (
-        (regular, planar, curvilinear) if has_crs else (curvilinear, regular, planar)
-    ):
+    regular = "longitude", "latitude", 1
+    planar = "x", "y", 1
+    curvilinear = "longitude", "latitude", 2
+    preferred = (regular, planar, curvilinear) if has_crs else (curvilinear, regular, planar)
+    for x_kind, y_kind, rank in preferred:
         x_name, y_name = named(x_kind, rank), named(y_kind, rank)
         if x_name is not None and y_name is not None:
             y, x = usable[y_name].dimensions[0], usable[x_name].dimensions[-1]
@@ -186,17 +186,22 @@ def _fit_axis(stored: Array, subject: str, is_longitude: bool) -> tuple[float, f
             f"{subject} are not evenly spaced: steps run from {np.diff(values).min():g} to "
             f"{np.diff(values).max():g}. Resample it to a regular grid first."
         )
-    # Recover the round numbers that the publisher meant, where they explain the values as well.
-    allowed = max(noise, 1.5 * misfit)
+    return _round_axis(values, fitted, allowed=max(noise, 1.5 * misfit)) or (first, fitted)
+
+
+def _round_axis(values: Array, fitted: float, allowed: float) -> tuple[float, float] | None:
+    """The round start and step that the publisher meant, if any explain the values as well."""
+    index = np.arange(values.size)
     steps = [float(f"{fitted:.{digits}g}") for digits in (1, 2, 3)]
-    steps += [1 / round(1 / fitted)] if abs(fitted) < 1 else []
+    if abs(fitted) < 1:
+        steps.append(1 / round(1 / fitted))
     for step in (step for step in steps if abs(step / fitted - 1) < 0.2):
-        start = float((values - step * index).mean())
-        starts = [round(2 * start / step) * step / 2, *(round(start, n) for n in range(7)), start]
-        for start in starts:
+        mean = float((values - step * index).mean())
+        on_half_step = round(2 * mean / step) * step / 2
+        for start in (on_half_step, *(round(mean, digits) for digits in range(7)), mean):
             if np.abs(values - start - step * index).max() <= allowed:
                 return start, step
-    return first, fitted
+    return None
 
 
 def stated_cell_size(mapping: Mapping[str, Any]) -> tuple[float, float] | None:

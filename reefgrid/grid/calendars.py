@@ -45,9 +45,9 @@ def to_stamps(dates: Any, subject: str) -> Array:
 
     dates = np.asarray(dates)
     try:
-        stamps = (np.array(list(map(text, dates))) if dates.dtype.kind == "O" else dates).astype(
-            "M8[s]"
-        )
+        if dates.dtype.kind == "O":
+            dates = np.array([text(date) for date in dates])
+        stamps = dates.astype("M8[s]")
     except (ValueError, AttributeError) as error:
         message = f"{subject} has a date that the real calendar lacks ({error})."
         raise InputError(f"{message} Convert it to the standard calendar first.") from None

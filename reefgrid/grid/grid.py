@@ -181,12 +181,11 @@ class Grid:
         return self == other or self.window_of(other) == self.window
 
     def __str__(self) -> str:
+        size = f"{self.height} x {self.width}"
         if self.mesh is not None:
-            return (
-                f"{self.height} x {self.width} curvilinear cells of about {self.dx / 1000:.3g} km"
-            )
+            return f"{size} curvilinear cells of about {self.dx / 1000:.3g} km"
         digits = max(0, 3 - math.floor(math.log10(self.dx)))
         return (
-            f"{self.height} x {self.width} cells of {self.dx:.6g} x {self.dy:.6g} from "
+            f"{size} cells of {self.dx:.6g} x {self.dy:.6g} from "
             f"({round(self.west, digits)}, {round(self.north, digits)}) in {self.crs.name}"
         )

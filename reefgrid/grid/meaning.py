@@ -57,21 +57,26 @@ class Meaning:
         with contextlib.suppress(ValueError, AttributeError):
             labels = tuple((int(k), str(x)) for k, x in json.loads(text("labels") or "{}").items())
         return cls(
-            str(name),
-            text("units"),
-            text("long_name"),
-            kind,
-            positive,
-            text("date"),
-            labels,
-            text("basis"),
+            name=str(name),
+            units=text("units"),
+            long_name=text("long_name"),
+            kind=kind,
+            positive=positive,
+            date=text("date"),
+            labels=labels,
+            basis=text("basis"),
         )
 
     @property
     def attrs(self) -> dict[str, str]:
-        attrs = {"units": self.units, "long_name": self.long_name, "positive": self.positive}
-        attrs |= {"kind": None if self.kind == "continuous" else self.kind, "date": self.date}
-        attrs["basis"] = self.basis
+        attrs = {
+            "units": self.units,
+            "long_name": self.long_name,
+            "positive": self.positive,
+            "kind": None if self.kind == "continuous" else self.kind,
+            "date": self.date,
+            "basis": self.basis,
+        }
         if self.labels and self.kind == "classes":
             attrs["labels"] = json.dumps(dict(self.labels))
         return {key: value for key, value in attrs.items() if value is not None}

@@ -28,9 +28,8 @@ def _dot(first: Array, second: Array) -> Array:
 class Mesh:
     def __init__(self, longitudes: Array, latitudes: Array) -> None:
         is_place = (np.abs(latitudes) <= 90) & (np.abs(longitudes) <= 720)
-        self.longitudes, self.latitudes = (
-            np.where(is_place, x, np.nan) for x in (longitudes, latitudes)
-        )
+        self.longitudes = np.where(is_place, longitudes, np.nan)
+        self.latitudes = np.where(is_place, latitudes, np.nan)
         state = hashlib.blake2b(np.ascontiguousarray(self.longitudes).data)
         state.update(np.ascontiguousarray(self.latitudes).data)
         self._digest = state.hexdigest()
@@ -74,29 +73,25 @@ class Mesh:
 
     def _step(self, cells: Array, centres: Array, axis: int) -> Array:
         """The move from one cell to the next along an axis, ignoring any far-off neighbour."""
+        onward = np.eye(2, dtype=int)[axis]
+        last_cell = np.subtract(self.latitudes.shape, 1)
         moves = []
         for direction in (-1, 1):
-            others = np.clip(
-                cells + direction * np.eye(2, dtype=int)[axis],
-                0,
-                np.subtract(self.latitudes.shape, 1),
-            )
+            others = np.clip(cells + direction * onward, 0, last_cell)
             move = direction * (self._centres(others) - centres)
             moves.append(np.where(_dot(move, move)[:, None] > 0, move, np.nan))
         behind, ahead = (np.nan_to_num(_dot(move, move), nan=np.inf)[:, None] for move in moves)
         nearer = np.where(behind < ahead, moves[0], moves[1])
-        return np.where(
-            np.maximum(behind, ahead) < 9 * np.minimum(behind, ahead), sum(moves) / 2, nearer
-        )
+        are_alike = np.maximum(behind, ahead) < 9 * np.minimum(behind, ahead)
+        return np.where(are_alike, sum(moves) / 2, nearer)
 
     def positions(self, longitudes: Array, latitudes: Array) -> tuple[Array, Array]:
         """Fractional rows and columns, from the nearest centre and the grid's lie there."""
         found = np.empty((2, longitudes.size))
         for start in range(0, longitudes.size, _BATCH):
             batch = slice(start, start + _BATCH)
-            found[:, batch] = self._positions(
-                _unit_vectors(longitudes.flat[batch], latitudes.flat[batch])
-            )
+            places = _unit_vectors(longitudes.flat[batch], latitudes.flat[batch])
+            found[:, batch] = self._positions(places)
         return found[0].reshape(longitudes.shape), found[1].reshape(longitudes.shape)
 
     def _positions(self, places: Array) -> Array:
@@ -112,7 +107,6 @@ class Mesh:
                 [along_down * aa - along_across * da, along_across * dd - along_down * da]
             )
             offsets /= dd * aa - da * da
-        is_on_mesh = (np.abs(offsets).max(axis=0) < _MOST_CELLS_OFF) & (
-            _dot(away, away) < 2 * (dd + aa)
-        )
+        is_on_mesh = np.abs(offsets).max(axis=0) < _MOST_CELLS_OFF
+        is_on_mesh &= _dot(away, away) < 2 * (dd + aa)
         return np.where(is_on_mesh, cells.T + 0.5 + offsets, np.nan)

@@ -16,9 +16,11 @@ TOLERATED_DISTORTION = 0.01
 
 def _length(grid: Grid, rows: Array, column: float, down: float, across: float) -> Array:
     """Geodesic lengths of short lines through the cells' centres, scaled up to whole cells."""
-    geodetic, geod = grid.crs.geodetic_crs, grid.crs.get_geod()
+    geodetic = grid.crs.geodetic_crs
+    geod = grid.crs.get_geod()
     assert geodetic is not None and geod is not None
-    share, ends = min(1.0, (1e-2 if grid.is_geographic else 1e3) / max(grid.dx, grid.dy)), []
+    share = min(1.0, (1e-2 if grid.is_geographic else 1e3) / max(grid.dx, grid.dy))
+    ends = []
     for side in (-share / 2, share / 2):
         x, y = np.broadcast_arrays(*grid.coordinates(rows + side * down, column + side * across))
         longitude, latitude = reproject(x.copy(), y.copy(), grid.wkt, geodetic.to_wkt())
@@ -81,9 +83,8 @@ def _uncorrected_distortion(grid: Grid) -> float:
     west, middle, east = (np.array(_measure(grid, rows, grid.width * at)) for at in (0, 0.5, 1))
     diagonal = _length(grid, rows, grid.width / 2, 1, 1)
     skew = (diagonal**2 - (middle**2).sum(axis=0)) / (2 * middle.prod(axis=0))
-    return float(
-        np.nan_to_num(np.abs([*(np.array([west, east]) / middle - 1).ravel(), *skew / 2])).max()
-    )
+    stretch = np.array([west, east]) / middle - 1
+    return float(np.nan_to_num(np.abs([*stretch.ravel(), *skew / 2])).max())
 
 
 def warn_of_distortion(grid: Grid, name: object) -> None:

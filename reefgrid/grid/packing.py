@@ -53,30 +53,30 @@ class Packing:
         declared = [attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
         fills = [x for each in declared if each is not None for x in as_stored(each) if x == x]
         is_packed = (scale, offset) != (1, 0)
-        # Packed, -9999 is an ordinary value.
-        fills = fills or [
-            *_CUSTOMARY_FILLS.get(dtype.name, _SIGNED_FILLS),
-            *[-9999.0] * (not is_packed),
-        ]
-        fills = list(dict.fromkeys(fills + ([] if nodata is None else as_stored(nodata))))
-        # CF gives a valid range in stored units. Of another type, a packed one is unreliable.
-        limits = [*np.ravel(attrs.get("valid_range", [None, None]))]
-        limits = [attrs.get("valid_min", limits[0]), attrs.get("valid_max", limits[-1])]
-        low, high = (
-            as_stored(limit)[0]
-            if isinstance(limit, np.number) and (limit.dtype.name == dtype.name or not is_packed)
-            else widest
-            for limit, widest in zip(limits, cls.valid, strict=True)
-        )
-        valid = max(low, -_LARGEST_VALUE), min(high, _LARGEST_VALUE)
+        if not fills:
+            fills = list(_CUSTOMARY_FILLS.get(dtype.name, _SIGNED_FILLS))
+            if not is_packed:  # Packed, it is an ordinary value.
+                fills.append(-9999.0)
+        if nodata is not None:
+            fills += as_stored(nodata)
+
+        def limit(stated: Any, widest: float) -> float:
+            # CF gives a valid range in stored units. Of another type, a packed one is unreliable.
+            if isinstance(stated, np.number) and (stated.dtype.name == dtype.name or not is_packed):
+                return as_stored(stated)[0]
+            return widest
+
+        valid_range = np.ravel(attrs.get("valid_range", [None, None]))
+        low = limit(attrs.get("valid_min", valid_range[0]), -_LARGEST_VALUE)
+        high = limit(attrs.get("valid_max", valid_range[-1]), _LARGEST_VALUE)
         return cls(
-            scale,
-            offset,
-            tuple(fills),
-            valid,
-            unsigned,
-            abs(scale) * (is_packed and dtype.kind != "f"),
-            dtype.itemsize,
+            scale=scale,
+            offset=offset,
+            fills=tuple(dict.fromkeys(fills)),
+            valid=(max(low, -_LARGEST_VALUE), min(high, _LARGEST_VALUE)),
+            unsigned=unsigned,
+            resolution=abs(scale) if is_packed and dtype.kind != "f" else 0.0,
+            item_bytes=dtype.itemsize,
         )
 
     def unpack_box(

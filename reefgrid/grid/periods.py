@@ -94,9 +94,8 @@ def parse_period(label: str) -> tuple[np.datetime64, Period] | None:
         if re.fullmatch(r"\d{4}(-\d\d){0,2}", label):
             return np.datetime64(label).astype("M8[D]"), ("year", "month", "day")[label.count("-")]
         if week := re.fullmatch(r"(\d{4})-W(\d\d)", label):
-            return np.datetime64(
-                datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1)
-            ), "week"
+            monday = datetime.date.fromisocalendar(int(week[1]), int(week[2]), 1)
+            return np.datetime64(monday), "week"
         if quarter := re.fullmatch(r"(\d{4})-Q([1-4])", label):
             return np.datetime64(f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}-01"), "quarter"
         if span := re.fullmatch(r"(\d{4}-(\d\d))--(\d{4}-\d\d)", label):

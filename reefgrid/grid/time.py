@@ -86,9 +86,7 @@ class TimeAxis:
     def is_daily(self) -> bool:
         """Whether most steps follow the one before by a day."""
         spacing = np.diff(self.starts).astype(int)
-        return self.period == "day" and (
-            not spacing.size or 2 * (spacing == 1).sum() >= spacing.size
-        )
+        return self.period == "day" and bool(2 * (spacing == 1).sum() >= spacing.size)
 
     @functools.cached_property
     def ordinals(self) -> Array:
@@ -108,9 +106,13 @@ class TimeAxis:
         return self.period == "week" or (self.period == "day" and by_spacing)
 
     @property
-    def to_middle(self) -> np.timedelta64:
-        """From a step's start to the day by which it is grouped: for a week, its Thursday."""
+    def to_key_day(self) -> np.timedelta64:
         return 3 * DAY if self.period == "week" else 0 * DAY
+
+    @property
+    def key_days(self) -> Array:
+        """The one day that stands for each step: a week's Thursday, and otherwise the first."""
+        return self.starts + self.to_key_day
 
     @property
     def is_regular(self) -> bool:

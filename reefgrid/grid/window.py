@@ -74,8 +74,8 @@ def boxes_in(boxes: Array, window: Window) -> tuple[Array, Array]:
 def enclosing(boxes: Array) -> Window | None:
     if not boxes.size:
         return None
-    (top, _, left, _) = boxes.min(axis=0).tolist()
-    (_, bottom, _, right) = boxes.max(axis=0).tolist()
+    top, _, left, _ = boxes.min(axis=0).tolist()
+    _, bottom, _, right = boxes.max(axis=0).tolist()
     return Window(top, bottom, left, right)
 
 
@@ -120,6 +120,7 @@ class Chunking(NamedTuple):
 
 
 def _cuts(start: int, stop: int, origin: int, span: int, parts: int) -> list[tuple[int, int]]:
-    first, last = (start - origin) * parts // span, -((origin - stop) * parts // span)
+    first = (start - origin) * parts // span
+    last = -((origin - stop) * parts // span)
     edges = [origin + index * span // parts for index in range(first, last + 2)]
     return [(a, b) for a, b in itertools.pairwise(edges) if max(a, start) < min(b, stop)]

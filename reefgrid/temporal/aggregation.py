@@ -91,7 +91,8 @@ def trend(
     max_gap
         The longest run of absent dates to interpolate across.
     """
-    layer, start = as_layer(raster, "raster"), first_month(year_start, months)
+    layer = as_layer(raster, "raster")
+    start = first_month(year_start, months)
     refuse_angles(layer)
     filled = every_step(layer, max_gap, "raster")
     years = Groups.by_period(filled, counted_from("year", start), months).covered(min_coverage)
@@ -99,7 +100,8 @@ def trend(
         raise InputError(
             f"'{layer}' covers only {years.times}, and a trend needs 3. Add data.", "raster"
         )
-    means, source = Reduced(years, Running("mean"), layer.meaning, min_coverage), layer.meaning
+    means = Reduced(years, Running("mean"), layer.meaning, min_coverage)
+    source = layer.meaning
     units = f"{CELSIUS if temperature_scale(source.units) else source.units or 1}/decade"
     meaning = Meaning("trend", units, f"Trend of {source.long_name or source.name}")
     slope = Moments("slope per decade", first_month=start)

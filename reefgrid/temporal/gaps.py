@@ -45,8 +45,10 @@ def every_step(layer: Layer, max_gap: int, argument: str) -> Layer:
     starts = times.starts_between(times.starts[0], times.ends[-1])
     if starts.size == len(times):
         return layer
-    counts, present = np.arange(starts.size), np.searchsorted(starts, times.starts)
-    before, after = np.searchsorted(present, counts, "right") - 1, np.searchsorted(present, counts)
+    counts = np.arange(starts.size)
+    present = np.searchsorted(starts, times.starts)
+    before = np.searchsorted(present, counts, "right") - 1
+    after = np.searchsorted(present, counts)
     span, elapsed = present[after] - present[before], counts - present[before]
     is_too_long = (span - 1) * np.diff(starts).astype(int).min() > max_gap
     if layer.meaning.kind != "continuous":  # Nothing lies between two classes.
@@ -55,9 +57,9 @@ def every_step(layer: Layer, max_gap: int, argument: str) -> Layer:
     whole = replace(times, stamps=starts + (times.stamps - times.starts)[before])
 
     def listing(chosen: Array) -> str:
-        return (
-            describe_days(starts[chosen]) if times.is_daily else abridge(whole.take(chosen).labels)
-        )
+        if times.is_daily:
+            return describe_days(starts[chosen])
+        return abridge(whole.take(chosen).labels)
 
     if (weights > 0).any():
         logger.warning("'%s' lacks %s: interpolated.", layer, listing(weights > 0))
@@ -75,7 +77,8 @@ class Blended(Layer):
     def __init__(
         self, source: Layer, times: TimeAxis, before: Array, after: Array, weights: Array
     ) -> None:
-        self._before, self._after = before, np.where(weights == 0, before, after)
+        self._before = before
+        self._after = np.where(weights == 0, before, after)
         self._weights = weights
         identity = before.tobytes(), self._after.tobytes(), weights.tobytes()
         super().__init__(source.grid, times, source.meaning, [source], identity)
@@ -95,7 +98,8 @@ class Blended(Layer):
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         series = plan.series(self.inputs[0], window, self._needed(steps))
         for block in plan.blocks(self, window, steps):
-            needed, weights = self._needed(block), self._weights[block]
+            needed = self._needed(block)
+            weights = self._weights[block]
             if (weights == 0).all():
                 yield block, series.take(self._before[block])
                 continue

@@ -71,7 +71,7 @@ class Groups:
     @classmethod
     def whole(cls, source: Layer, months: Sequence[int] | None = None) -> "Groups":
         times = require_times(source, "raster")
-        steps = source.steps[_in_months(times.starts + times.to_middle, months)]
+        steps = source.steps[_in_months(times.key_days, months)]
         if not steps.size:
             raise InputError(f"'{source}' has {times}, and none in those `months`.", "months")
         absent = times.absent_days[_in_months(times.absent_days, months)]
@@ -92,15 +92,14 @@ class Groups:
     ) -> "Groups":
         """Each period of the record, or of `span`, even one that has no step."""
         times = require_dates(source, "raster")
-        days = times.starts + times.to_middle
+        days = times.key_days
         starts, ends = period_bounds(days, period)
         if times.period not in ("day", "week") and (period == "week" or (times.ends > ends).any()):
             message = f"'{source}' has {times}, which do not fit into {unit_of(period)}s."
             raise InputError(f"{message} Start from shorter steps.", "by")
         first, stop = span or (starts[0], ends[-1])
-        possible = (
-            times.starts_between(first - times.to_middle, stop - times.to_middle) + times.to_middle
-        )
+        offset = times.to_key_day
+        possible = times.starts_between(first - offset, stop - offset) + offset
         if not (possible := possible[_in_months(possible, months)]).size:
             raise InputError(f"'{source}' has {times}, and none in those `months`.", "months")
         starts, expected = np.unique(period_bounds(possible, period)[0], return_counts=True)
@@ -139,7 +138,8 @@ class Groups:
         return self.take(np.arange(covered[0], covered[-1] + 1))
 
     def take(self, indices: Array) -> "Groups":
-        times, members = self.times and self.times.take(indices), [self.members[x] for x in indices]
+        times = self.times and self.times.take(indices)
+        members = [self.members[x] for x in indices]
         return Groups(self.source, times, members, self.expected[indices])
 
     def pooled(self, keys: Array, cycle: Period) -> "Groups":

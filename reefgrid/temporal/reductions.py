@@ -59,9 +59,8 @@ class Running(Reduction):
 
     @property
     def mode(self) -> int:
-        return {"max": folds.MAX, "min": folds.MIN, "count_above": folds.ABOVE}.get(
-            self.how, folds.SUM
-        )
+        modes = {"max": folds.MAX, "min": folds.MIN, "count_above": folds.ABOVE}
+        return modes.get(self.how, folds.SUM)
 
     @property
     def start(self) -> Array:
@@ -90,9 +89,8 @@ class Peak(Reduction):
     def advance(self, values: Array, days: Array, *states: Array) -> None:
         if self.first_month:
             dates = days.astype("M8[D]")
-            days = (
-                dates - period_bounds(dates, counted_from("year", self.first_month))[0]
-            ) // DAY + 1
+            year_starts, _ = period_bounds(dates, counted_from("year", self.first_month))
+            days = (dates - year_starts) // DAY + 1
         folds.fold_peak(values, days, *states)
 
     def finish(self, rows: Array, count: Array) -> Array:
@@ -150,7 +148,8 @@ class Percentile(Reduction):
             ordered = values[:, cells].T.copy()
             ordered.sort()  # NaN goes last.
             count[cells] = len(values) - np.isnan(values[:, cells]).sum(axis=0, dtype=np.int32)
-            rank, each = (count[cells] - 1).clip(0) * (self.percent / 100), np.arange(len(ordered))
+            rank = (count[cells] - 1).clip(0) * (self.percent / 100)
+            each = np.arange(len(ordered))
             low, high = (ordered[each, way(rank).astype(int)] for way in (np.floor, np.ceil))
             result[cells] = low + rank % 1 * (high - low.astype(float))
 
@@ -199,12 +198,12 @@ def statistic(
     check_options([how], percentile, level)
     refuse_angles(layer)
     check_level(layer, level)
-    times, source = require_times(layer, "raster"), layer.meaning
+    times = require_times(layer, "raster")
+    source = layer.meaning
     detail = next((f" {x:g}" for x in (percentile, level) if x is not None), "")
     named = f"{source.long_name or source.name} ({how.replace('_', ' ')}{detail})"
-    meaning = replace(
-        source, long_name=named, kind=source.kind if how in ("max", "min") else "continuous"
-    )
+    kind = source.kind if how in ("max", "min") else "continuous"
+    meaning = replace(source, long_name=named, kind=kind)
     if how == "peak_date" and times.is_cyclic:
         raise InputError(f"'{layer}' is a climatology, which has no dates. Use peak_day.", "how")
     match how:
@@ -214,9 +213,8 @@ def statistic(
             named += f", from 1 {MONTH_NAMES[first_month - 1]}"
             return Peak(first_month), Meaning(source.name, "day of year", named, "date")
         case "count_above":
-            return Running(how, level or 0), Meaning(
-                source.name, f"{unit_of(times.period)}s", named
-            )
+            counted = f"{unit_of(times.period)}s"
+            return Running(how, level or 0), Meaning(source.name, counted, named)
         case "std":
             units = "days" if source.kind == "date" else source.units
             return Moments("std"), replace(meaning, units=units, positive=None)

@@ -69,19 +69,16 @@ def _bounds(label: Any, times: TimeAxis) -> tuple[np.datetime64, np.datetime64]:
         label = str(label)[:10]
     if label == "latest":
         return times.starts[-1], times.ends[-1]
-    if (
-        period := (parse_recurring if times.is_cyclic else parse_period)(str(label).strip())
-    ) is None:
+    parse = parse_recurring if times.is_cyclic else parse_period
+    if (period := parse(str(label).strip())) is None:
         raise _not_a_time(label, times)
     starts, ends = period_bounds(np.array([period[0]]), period[1])
     return starts[0], ends[0]
 
 
 def _not_a_time(time: object, times: TimeAxis) -> InputError:
-    forms = (
-        "March or March-26" if times.is_cyclic else "2016-03-26, 2016-W12, 2016-03, 2016 or latest"
-    )
-    message = (
-        f"`time` cannot be '{time}'. Write {forms}, two of these for a range, or warmest_month."
-    )
-    return InputError(message, "time")
+    forms = "2016-03-26, 2016-W12, 2016-03, 2016 or latest"
+    if times.is_cyclic:
+        forms = "March or March-26"
+    remedy = f"Write {forms}, two of these for a range, or warmest_month."
+    return InputError(f"`time` cannot be '{time}'. {remedy}", "time")

@@ -7,6 +7,7 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
+from reefgrid.grid.time import TimeAxis
 from reefgrid.grid.window import Window
 from reefgrid.temporal.gaps import every_step
 from reefgrid.temporal.grouping import Groups, Reduced, fewest_steps
@@ -71,10 +72,26 @@ def rolled(
     needed = int(fewest_steps(np.array(length), min_coverage))
     if isinstance(reduction, Running):
         return _Rolled(filled, length, argument, meaning, reduction, needed)
-    windows = Windowed(filled, length, argument, meaning)
+    ends = _window_ends(filled, length, argument)
     members = list(np.lib.stride_tricks.sliding_window_view(filled.steps, length))
-    groups = Groups(filled, windows.times, members, np.full(len(members), length))
+    groups = Groups(filled, ends, members, np.full(len(members), length))
     return Reduced(groups, reduction, meaning, min_coverage)
+
+
+def _window_ends(series: Layer, length: int, argument: str) -> TimeAxis:
+    """The steps that end a full window. There must be one."""
+    times = require_dates(series, "raster")
+    if not 1 <= length <= LONGEST_WINDOW:
+        raise InputError(
+            f"`{argument}` must be from 1 to {LONGEST_WINDOW}, not {length}.", argument
+        )
+    if len(times) < length:
+        unit = "day" if times.is_daily else "step"
+        raise InputError(
+            f"'{series}' has {times}, but each value needs its own {unit} and the "
+            f"{length - 1} before it. Add earlier {unit}s."
+        )
+    return times.take(series.steps[length - 1 :])
 
 
 class Windowed(Layer):
@@ -90,18 +107,7 @@ class Windowed(Layer):
         fixed: Sequence[Layer] = (),
         needed: int | None = None,
     ) -> None:
-        times = require_dates(series, "raster")
-        if not 1 <= length <= LONGEST_WINDOW:
-            raise InputError(
-                f"`{argument}` must be from 1 to {LONGEST_WINDOW}, not {length}.", argument
-            )
-        if len(times) < length:
-            unit = "day" if times.is_daily else "step"
-            raise InputError(
-                f"'{series}' has {times}, but each value needs its own {unit} and the "
-                f"{length - 1} before it. Add earlier {unit}s."
-            )
-        ends = times.take(series.steps[length - 1 :])
+        ends = _window_ends(series, length, argument)
         super().__init__(series.grid, ends, meaning, [series, *fixed], (identity, length, needed))
         self.length = length
         blanks = np.searchsorted(series.blank_steps, [self.steps, self.steps + length])

@@ -52,9 +52,8 @@ def anomaly(sst: Raster, climatology: Raster | float) -> Layer:
     if is_daily and times.period == "day":
         return excess(sst, layer, meaning)
     layer = twelve_months(layer, "climatology")
-    return excess(
-        sst, layer if times.period == "month" else between_fifteenths(layer, times), meaning
-    )
+    usual = layer if times.period == "month" else between_fifteenths(layer, times)
+    return excess(sst, usual, meaning)
 
 
 @operation
@@ -95,7 +94,7 @@ def cortad(
         baseline = kept(Reduced(Groups.whole(usual), Running("max"), usual.meaning, min_coverage=1))
     else:
         weeks = require_dates(weekly, "sst")
-        baseline = take_steps(kept(usual), _week_numbers(weeks.starts + weeks.to_middle), weeks)
+        baseline = take_steps(kept(usual), _week_numbers(weeks.key_days), weeks)
     named = {"ssta": "SST anomaly", "tsa": "Thermal stress anomaly"}[kind]
     anomalies = excess(weekly, baseline, Meaning(index, CELSIUS, f"{named} (CoRTAD)"))
     if summary == "dhw":
@@ -116,7 +115,8 @@ def _weekly_climatology(
     sst: Layer, weekly: Layer, years: Sequence[int] | None, min_coverage: float
 ) -> Layer:
     times = require_dates(weekly, "sst")
-    middles, used = times.starts + times.to_middle, np.setdiff1d(weekly.steps, weekly.blank_steps)
+    middles = times.key_days
+    used = np.setdiff1d(weekly.steps, weekly.blank_steps)
     if years is not None:
         first, stop = span_of(years)
         # The week that holds a year's first or last day may reach beyond the record.
@@ -125,10 +125,11 @@ def _weekly_climatology(
         used = used[(middles[used] >= first) & (middles[used] < stop)]
     numbers = _week_numbers(middles[used])
     if np.bincount(numbers, minlength=_WEEKS).min() < 2:
-        message = (
-            f"'{sst}' has {sst.times}, but a weekly climatology needs each week of the year twice."
+        raise InputError(
+            f"'{sst}' has {sst.times}, but a weekly climatology needs each week of the year twice. "
+            "Add data, or widen `years`.",
+            "sst",
         )
-        raise InputError(f"{message} Add data, or widen `years`.", "sst")
     weeks = Groups(weekly, None, list(used[:, None]), np.ones(used.size, int))
     pooled = weeks.pooled(NOMINAL_YEAR + numbers * 7 * DAY, DAY_OF_YEAR)
     return Reduced(pooled, Running("mean"), weekly.meaning, min_coverage)

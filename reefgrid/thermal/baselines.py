@@ -70,9 +70,8 @@ def climatology(
     min_coverage
         The share of a month's days, and of the years, that must have a value.
     """
-    monthly = kept(
-        _monthly_climatology(as_layer(sst, "sst"), years, recenter, max_gap, min_coverage)
-    )
+    layer = as_layer(sst, "sst")
+    monthly = kept(_monthly_climatology(layer, years, recenter, max_gap, min_coverage))
     if by == "month":
         return monthly
     days = np.arange(NOMINAL_YEAR, NOMINAL_YEAR + 12 * MONTH, dtype="M8[D]")
@@ -234,23 +233,25 @@ def _monthly_climatology(
             raise InputError(f"{message} Leave them out.", "sst")
         return in_celsius(twelve_months(sst, "sst"), "sst").described(meaning)
     monthly = _monthly_means(sst, years, max_gap, min_coverage)
-    recenter = tuple(years) == NOAA_YEARS if recenter is None else recenter
-    reduction: Reduction = Running("mean")
-    method = "mean"
-    if recenter is not False:
-        year = NOAA_CENTRE if recenter is True else float(recenter)
-        if years[0] == years[1] or not years[0] - 100 <= year <= years[1] + 100:
-            message = f"`recenter` needs two or more `years`, and a year near them, not {year:g}."
-            raise InputError(f"{message} Give false for the plain mean.", "recenter")
-        if not years[0] <= year <= years[1]:
-            logger.warning(
-                "%g is outside `years`: extending the trend to it can err by degrees.", year
-            )
-        reduction, method = Moments("line at year", year), f"recentred to {year:.8g}"
+    reduction, method = _across_years(years, recenter)
     meaning = replace(meaning, long_name=f"{meaning.long_name}, {years[0]}-{years[1]}, {method}")
-    return Reduced(
-        Groups.by_period(monthly, "month").by_month_of_year(), reduction, meaning, min_coverage
-    )
+    months = Groups.by_period(monthly, "month").by_month_of_year()
+    return Reduced(months, reduction, meaning, min_coverage)
+
+
+def _across_years(years: Sequence[int], recenter: bool | float | None) -> tuple[Reduction, str]:
+    """What makes one value of a month's yearly means, and its name."""
+    if recenter is None:
+        recenter = tuple(years) == NOAA_YEARS
+    if recenter is False:
+        return Running("mean"), "mean"
+    year = NOAA_CENTRE if recenter is True else float(recenter)
+    if years[0] == years[1] or not years[0] - 100 <= year <= years[1] + 100:
+        message = f"`recenter` needs two or more `years`, and a year near them, not {year:g}."
+        raise InputError(f"{message} Give false for the plain mean.", "recenter")
+    if not years[0] <= year <= years[1]:
+        logger.warning("%g is outside `years`: extending the trend to it can err by degrees.", year)
+    return Moments("line at year", year), f"recentred to {year:.8g}"
 
 
 def twelve_months(layer: Layer, argument: str) -> Layer:
@@ -260,14 +261,14 @@ def twelve_months(layer: Layer, argument: str) -> Layer:
     if unit_of(times.period) != "month" or not len(times) == starts.size == 12:
         message = f"'{layer}' has {times}, but `{argument}` must have one step for each month."
         raise InputError(f"{message} Make one with `climatology`, by month.", argument)
-    return (
-        layer if times.is_cyclic else take_steps(layer, order, TimeAxis.of(starts, MONTH_OF_YEAR))
-    )
+    if times.is_cyclic:
+        return layer
+    return take_steps(layer, order, TimeAxis.of(starts, MONTH_OF_YEAR))
 
 
 def between_fifteenths(monthly: Layer, times: TimeAxis) -> Layer:
-    """A monthly climatology at the middle of each of `times`."""
-    days = times.starts + (times.ends - times.starts - DAY) // 2
+    """A monthly climatology on each of some days, or in the middle of each of some weeks."""
+    days = times.key_days
     month = (days - 14 * DAY).astype("M8[M]")
     earlier, later = (x + 14 * DAY for x in (month, month + MONTH))
     before = month_numbers(month) - 1

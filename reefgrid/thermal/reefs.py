@@ -69,27 +69,18 @@ def reef_seasons(
     table, shapes = zone_shapes(reefs, buffer, "reefs")
     labels = place_tables.labelling(table, keep, "reefs")
     layers = hotspot_and_dhw(as_layer(sst, "sst"), baseline, max_gap)
-    period = counted_from(
-        "year", _season_start(shapes) if year_start is None else first_month(year_start)
-    )
-    seasons = Groups.by_period(layers[1], period).covered(min_coverage)
+    start = _season_start(shapes) if year_start is None else first_month(year_start)
+    seasons = Groups.by_period(layers[1], counted_from("year", start)).covered(min_coverage)
     requests = requests_for(
         layers, shapes, (how, "share_above"), max_distance, levels=tuple(_LEVELS.values())
     )
-    days, areas = require_dates(layers[1], "sst").starts.astype(int), square_kilometres(shapes)
+    days = require_dates(layers[1], "sst").starts.astype(int)
+    areas = square_kilometres(shapes)
     needed = fewest_steps(seasons.expected, min_coverage)
-    rows = [
-        _season(
-            hotspots,
-            weeks,
-            how,
-            days[seasons.members[index]],
-            areas,
-            seasons.expected[index],
-            needed[index],
-        )
-        for index, (hotspots, weeks) in enumerate(by_span(requests, seasons.members))
-    ]
+    rows = []
+    for index, (hotspots, weeks) in enumerate(by_span(requests, seasons.members)):
+        own_days, expected = days[seasons.members[index]], seasons.expected[index]
+        rows.append(_season(hotspots, weeks, how, own_days, areas, expected, needed[index]))
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     place_tables.require_new_columns(labels, columns, "Leave it out with `keep`.")
     assert seasons.times is not None
@@ -117,16 +108,16 @@ def _season(
     expected: int,
     needed: int,
 ) -> dict[str, Array]:
-    dhw, levels = weeks[how], alerts(hotspots[how], weeks[how])
+    dhw = weeks[how]
+    levels = alerts(hotspots[how], weeks[how])
     seen = (~np.isnan(dhw)).sum(axis=0)
 
     def known(values: Array) -> Array:
         return np.where(seen >= needed, values, np.nan).astype(np.float32)
 
     def first_day(happened: Array) -> Array:
-        return place_tables.as_dates(
-            known(np.where(happened.any(axis=0), days[happened.argmax(axis=0)], np.nan))
-        )
+        first = np.where(happened.any(axis=0), days[happened.argmax(axis=0)], np.nan)
+        return place_tables.as_dates(known(first))
 
     peak = np.fmax.reduce(dhw)
     row = {"peak_dhw": known(peak), "peak_date": first_day((dhw == peak) & (peak > 0))}
@@ -177,17 +168,18 @@ def regional_station(
     hotspots = excess(daily, baseline_on(daily, baseline), HOTSPOT)
     times = require_dates(daily, "sst")
     place_tables.require_room(labels, len(times), 5)
-    (found,) = whole_series(
-        requests_for([hotspots], shapes, ("percentile",), max_distance, percentile)
-    )
+    requests = requests_for([hotspots], shapes, ("percentile",), max_distance, percentile)
+    (found,) = whole_series(requests)
     weeks = sums_in_memory(found["percentile"], NOAA_DAYS)
     levels = alerts(found["percentile"], weeks)
     padded = np.pad(levels, ((6, 0), (0, 0)), constant_values=np.nan)
-    columns = {"hotspot": found["percentile"], "dhw": weeks, "alert_level": levels}
-    columns["alert_level_7day"] = np.lib.stride_tricks.sliding_window_view(padded, 7, axis=0).max(
-        axis=-1
-    )
-    columns["distance_m"] = found["distance"]
+    columns = {
+        "hotspot": found["percentile"],
+        "dhw": weeks,
+        "alert_level": levels,
+        "alert_level_7day": np.lib.stride_tricks.sliding_window_view(padded, 7, axis=0).max(-1),
+        "distance_m": found["distance"],
+    }
     place_tables.require_new_columns(labels, columns, "Leave it out with `keep`.")
     result = place_tables.by_place_and_step(labels, times, columns)
     codes = dict.fromkeys(["alert_level", "alert_level_7day"], "Int16")

@@ -72,20 +72,16 @@ def splice(
     months = Groups.by_period(differences, "month").by_month_of_year()
     bias = kept(Reduced(months, Running("mean"), differences.meaning, min_coverage=0))
     added = np.setdiff1d(long.starts, short.starts)
-    logger.info(
-        "'%s' gains %d steps, corrected over the %d that it shares with '%s'.",
-        fine,
-        added.size,
-        shared.size,
-        coarse,
-    )
+    message = "'%s' gains %d steps, corrected over the %d that it shares with '%s'."
+    logger.info(message, fine, added.size, shared.size, coarse)
     meaning = Meaning("sst", CELSIUS, "Spliced sea surface temperature")
     return _Interleaved([fine, _combined(np.add, downscaled, bias)], meaning)
 
 
 def _on(layer: Layer, days: Array) -> Layer:
     times = require_dates(layer, "sst")
-    return take_steps(layer, steps := times.locate(days), times.take(steps))
+    steps = times.locate(days)
+    return take_steps(layer, steps, times.take(steps))
 
 
 def _combined(function: np.ufunc, first: Layer, second: Layer) -> Layer:
@@ -107,10 +103,8 @@ class _Interleaved(Layer):
         super().__init__(sources[0].grid, times, meaning, sources, "interleaved")
 
     def input_steps(self, step: int) -> list[Sequence[int]]:
-        return [
-            [self._step[step]] * int(index == self._source[step])
-            for index in range(len(self.inputs))
-        ]
+        source = self._source[step]
+        return [[self._step[step]] if index == source else [] for index in range(len(self.inputs))]
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         for run in split_at_changes(steps, self._source[steps]):

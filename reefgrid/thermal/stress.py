@@ -122,9 +122,8 @@ def dhm(
         The window's length. Studies differ, so there is no default; 3 is nearest to DHW's 84 days.
     """
     hotspots = monthly_hotspots(as_layer(sst, "sst"), baseline, max_gap)
-    meaning = Meaning(
-        "dhm", "degC month", "Degree heating months", basis=basis_of(months, "months", threshold)
-    )
+    basis = basis_of(months, "months", threshold)
+    meaning = Meaning("dhm", "degC month", "Degree heating months", basis=basis)
     return summed_excess(hotspots, threshold, months, meaning, argument="months")
 
 

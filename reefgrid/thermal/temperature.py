@@ -43,9 +43,8 @@ class Thermometer:
     def celsius(self, window: Window, block: Array) -> Array:
         out = allocate(block.shape)
         if not heat.to_celsius(blocks.dense(block).ravel(), self.kelvin_above, out.ravel()):
-            raise self._implausible(
-                float(block[(out < heat.COLDEST_SEA) | (out > heat.WARMEST_SEA)][0])
-            )
+            is_implausible = (out < heat.COLDEST_SEA) | (out > heat.WARMEST_SEA)
+            raise self._implausible(float(block[is_implausible][0]))
         return out
 
     def _implausible(self, value: float) -> InputError:
@@ -62,7 +61,8 @@ class Thermometer:
 
 
 def in_celsius(layer: Layer, argument: str) -> Layer:
-    thermometer, meaning = Thermometer.of(layer, argument), replace(layer.meaning, units=CELSIUS)
+    thermometer = Thermometer.of(layer, argument)
+    meaning = replace(layer.meaning, units=CELSIUS)
     return Mapped(thermometer.celsius, [layer], meaning, identity=("°C", thermometer.scale))
 
 

@@ -34,7 +34,8 @@ class WindowSum(Windowed):
         days: int,
         meaning: Meaning,
     ) -> None:
-        identity, fixed = (thermometer.scale, sign), [baseline, threshold]
+        identity = thermometer.scale, sign
+        fixed = [baseline, threshold]
         super().__init__(daily, days, "days", meaning, identity, fixed)
         self._slide = functools.partial(_slide, thermometer, sign, days)
 
@@ -42,7 +43,8 @@ class WindowSum(Windowed):
         daily, days = self.inputs[0], self.length
         fixed = [plan.read(layer, window, layer.steps) for layer in self.inputs[1:]]
         for run in self.runs(steps):
-            first, needed = run[0], np.arange(run[0], run[-1] + days)
+            first = run[0]
+            needed = np.arange(run[0], run[-1] + days)
             series = plan.series(daily, window, needed)
             state: Ref | None = None
             for entering in plan.blocks(daily, window, needed):
@@ -92,7 +94,7 @@ def _slide(
 def sums_in_memory(hotspots: Array, days: int) -> Array:
     """Degree heating weeks of (day, place) HotSpots, with NaN until the first full window."""
     out = np.empty_like(hotspots)
-    (zero, one) = np.full((2, hotspots.shape[1]), [[0], [1]], np.float32)
+    zero, one = np.full((2, hotspots.shape[1]), [[0], [1]], np.float32)
     state = np.full((2, hotspots.shape[1]), [[0], [days]], np.int32)
     heat.slide_window(
         hotspots, hotspots[:-days], zero, one, np.float32(1), np.float32(np.inf), np.int32(days),
