@@ -131,6 +131,12 @@ def test_a_reef_across_180_may_be_drawn_in_any_way():
         assert_allclose(rg.zonal(reefs, {"v": grid}).v_mean, 2.5, rtol=1e-4)
 
 
+def test_a_zone_across_the_gap_in_a_nearly_global_grid_counts_each_cell_once():
+    ones = degrees(np.ones((10, 350)), west=-175, north=5, dx=1)
+    found = rg.zonal(table([shapely.box(170, 0, 190, 2)]), {"ones": ones}, how="sum")
+    assert found.ones_sum.tolist() == [20]
+
+
 def test_a_side_that_could_run_either_way_round_is_refused():
     world = degrees(np.ones((160, 360)), west=0, north=80, dx=1)
     for west, east in ((140, -150), (-179.975, 179.975)):

@@ -76,46 +76,50 @@ def read_region(region: Any) -> Any:
 
 def cut_to(layer: Layer, region: Any) -> Layer:
     """Cut to what `read_region` returned."""
-    grid, parts = layer.grid.require_regular(layer), None
-    if isinstance(region, tuple):
-        window = _box_window(grid, region)
-    else:
-        import shapely
-
-        from reefgrid.spatial.shapes import in_cells, on_each_turn
-
-        parts = in_cells(grid, region)
-        left, top, right, bottom = shapely.total_bounds([*parts.shapes, None])
-        window = _touched(grid, np.array([top, bottom]), np.array([left, right]))
-    if not window.size:
-        raise InputError(
-            f"The `region` lies outside '{layer}', which is {grid}. Check that it is given as "
-            "west, south, east, north.",
-            "region",
-        )
+    grid = layer.grid.require_regular(layer)
+    if not isinstance(region, tuple):
+        return _cut_to_shapes(layer, region)
+    window = _box_window(grid, region)
+    _require_cells(layer, window)
     cropped = grid.crop(window)
-    if grid.is_geographic and isinstance(region, tuple) and window != grid.window:
+    if grid.is_geographic and window != grid.window:
         # Count longitudes as the region does, so that 280° east appears at -80.
         turns = math.floor((cropped.west + cropped.dx - region[0]) / 360)
         cropped = replace(cropped, west=cropped.west - 360 * turns)
-    layer = crop(layer, cropped, window)
-    if parts is None:
-        return layer
+    return crop(layer, cropped, window)
+
+
+def _cut_to_shapes(layer: Layer, region: Any) -> Layer:
+    import shapely
+
+    from reefgrid.spatial.shapes import in_cells, on_each_turn, valid_parts
+
+    grid = layer.grid
+    parts = in_cells(grid, valid_parts(region), region.crs)
+    left, top, right, bottom = shapely.total_bounds([*parts.shapes, None])
+    window = _touched(grid, np.array([top, bottom]), np.array([left, right]))
+    _require_cells(layer, window)
+    layer = crop(layer, grid.crop(window), window)
     if (shapely.get_dimensions(parts.shapes) == 2).all():
         shapes = on_each_turn(grid, parts, window, _ON_THE_EDGE).shapes
         shapes = shapely.transform(shapes, lambda xy: xy - (window.left, window.top))
         # Shrunk a little, a side that runs along a cell's edge does not touch the cell beyond.
         shrunk = shapely.buffer(shapes, -_ON_THE_EDGE, join_style="mitre")
         shapes = np.where(shapely.area(shrunk) > shapely.area(shapes) / 2, shrunk, shapes)
-        layer = Mapped(
-            functools.partial(_mask, shapes, shapely.bounds(shapes)),
-            [layer],
-            layer.meaning,
-            identity=digest([x.wkb for x in shapes]),
-        )
+        function = functools.partial(_mask, shapes, shapely.bounds(shapes))
+        layer = Mapped(function, [layer], layer.meaning, identity=digest([x.wkb for x in shapes]))
     layer = layer.described(layer.meaning)
     layer.files |= set(region.attrs.get("files", ()))
     return layer
+
+
+def _require_cells(layer: Layer, window: Window) -> None:
+    if not window.size:
+        raise InputError(
+            f"The `region` lies outside '{layer}', which is {layer.grid}. Check that it is given "
+            "as west, south, east, north.",
+            "region",
+        )
 
 
 def _touched(grid: Grid, rows: Array, columns: Array) -> Window:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from reefgrid.tiling.operation import (
 from reefgrid_kernels import nearest
 from reefgrid_kernels.jit import Array
 
+if TYPE_CHECKING:
+    from reefgrid.spatial.shapes import Parts
+
 _BYTES_PER_SEGMENT = 200
 # A chord this long dips 2 cm under the ellipsoid.
 _LONGEST_SIDE_DEGREES, _LONGEST_SIDE_METRES = 0.01, 1000
@@ -54,22 +57,23 @@ def distance(to: Table | Raster, *, like: Raster | None = None) -> Layer:
         A raster whose grid is wanted. By default, the mask's own.
     """
     target = as_layer(to, "to") if is_raster(to) else None
-    if (model := target if like is None else as_layer(like, "like")) is None:
+    model = target if like is None else as_layer(like, "like")
+    if model is None:
         raise InputError("Give `like`: the raster on whose cells to measure.", "like")
     grid = model.grid.require_regular(model, "like")
-    space = Space.of(grid) if target else _space_for(to, grid)
-    starts, ends, inside = (
-        _of_shapes(to, grid, space) if target is None else _of_mask(target, grid, space)
-    )
-    runs = (ends - starts).T
-    lengths = (runs * runs).sum(axis=1)
-    segments = np.column_stack(
-        [starts.T, runs, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)]
-    )
-    function = functools.partial(_measure, grid, space, np.ascontiguousarray(segments))
+    space, segments, inside = _of_shapes(to, grid) if target is None else _of_mask(target, grid)
+    function = functools.partial(_measure, grid, space, segments)
     return Mapped(
         function, [inside], _MEANING, identity=digest(segments), skips_empty=False, copies=16
     )
+
+
+def _segments(starts: Array, ends: Array) -> Array:
+    """Rows of a start, a run and 1 / its length², from (axis, segment) places."""
+    runs = (ends - starts).T
+    squares = (runs * runs).sum(axis=1)
+    inverses = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
+    return np.ascontiguousarray(np.column_stack([starts.T, runs, inverses]))
 
 
 def _measure(grid: Grid, space: Space, segments: Array, window: Window, inside: Array) -> Array:
@@ -81,7 +85,8 @@ def _measure(grid: Grid, space: Space, segments: Array, window: Window, inside: 
     return np.asarray(space.over_ground(np.sqrt(squares, out=squares))[None])
 
 
-def _of_mask(mask: Layer, grid: Grid, space: Space) -> tuple[Array, Array, Layer]:
+def _of_mask(mask: Layer, grid: Grid) -> tuple[Space, Array, Layer]:
+    """The space to measure in, the segments to measure to, and a layer that is 1 inside them."""
     require_static(mask, "to")
     own = mask.grid.require_regular(mask, "to")
     inside: Layer = Constant(0, grid, _MEANING)
@@ -90,16 +95,16 @@ def _of_mask(mask: Layer, grid: Grid, space: Space) -> tuple[Array, Array, Layer
         inside = regridded(mask, grid, "nearest")
     cells = np.zeros((2, 1), int)
     if not is_rehearsing():
-        edges = Mapped(
-            functools.partial(_edges, repr(mask)), [mask], mask.meaning, identity="edges", halo=1
-        )
+        function = functools.partial(_edges, repr(mask))
+        edges = Mapped(function, [mask], mask.meaning, identity="edges", halo=1)
         (cells,) = survey([edges], _cells_of, _all_cells, "edges")
     if not cells.size:
         raise InputError(
             f"'{mask}' is 1 nowhere, so there is nothing to measure to. Check its test.", "to"
         )
+    space = Space.of(grid)
     places = space.places(*own.coordinates(cells[0] + 0.5, cells[1] + 0.5), own.wkt)
-    return places, places, inside
+    return space, _segments(places, places), inside
 
 
 def _edges(name: str, window: Window, flags: Array) -> Array:
@@ -110,9 +115,8 @@ def _edges(name: str, window: Window, flags: Array) -> Array:
 
 
 def _cells_of(window: Window, steps: Array, edges: Array) -> Array:
-    return (
-        np.array(np.nonzero(edges[0] == 1), np.int32) + np.array(window.corner, np.int32)[:, None]
-    )
+    corner = np.array(window.corner, np.int32)[:, None]
+    return np.array(np.nonzero(edges[0] == 1), np.int32) + corner
 
 
 def _all_cells(parts: Iterable[Array]) -> list[Array]:
@@ -131,39 +135,39 @@ def _require_room(count: int) -> None:
     )
 
 
-def _space_for(table: Any, grid: Grid) -> Space:
-    """A map's own plane gives true distances only near it."""
-    from reefgrid.spatial.place_tables import with_shapes
-    from reefgrid.spatial.shapes import valid_parts
-
-    shapes, space = with_shapes(table, "to").geometry, Space.of(grid)
-    if space.is_flat and shapes.crs.is_geographic:
-        return Space(grid.wkt, is_flat=valid_parts(shapes).around(grid, degrees=5).owners.size > 0)
-    return space
-
-
-def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Layer]:
-    import shapely
-
+def _of_shapes(table: Any, grid: Grid) -> tuple[Space, Array, Layer]:
+    """As `_of_mask`."""
     from reefgrid.spatial.place_tables import with_shapes
     from reefgrid.spatial.rasterising import drawn
-    from reefgrid.spatial.shapes import Parts, in_cells, on_each_turn, valid_parts
+    from reefgrid.spatial.shapes import on_grid, valid_parts
 
     shapes = with_shapes(table, "to").geometry
-    parts, wkt = valid_parts(shapes), shapes.crs.to_wkt()
-    lines = parts.shapes.copy()
-    is_area = shapely.get_dimensions(lines) == 2
-    lines[is_area] = shapely.boundary(lines[is_area])
-    parts = Parts.of(lines, parts.owners)
+    parts = valid_parts(shapes)
+    space = Space.of(grid)
     if space.is_flat and shapes.crs.is_geographic:
-        parts = parts.around(grid, degrees=20)
-    if not (space.is_flat and shapes.crs.equals(grid.crs)):
-        longest = _LONGEST_SIDE_DEGREES if shapes.crs.is_geographic else _LONGEST_SIDE_METRES
-        _require_room(int(shapely.length(parts.shapes).sum() / longest))
-        parts = Parts(shapely.segmentize(parts.shapes, longest), parts.owners)
-    xy, which = shapely.get_coordinates(parts.shapes, return_index=True)
+        # A map's own plane gives true distances only near it.
+        space = Space(grid.wkt, is_flat=parts.around(grid, degrees=5).owners.size > 0)
+    segments = _outline_segments(parts, shapes.crs, grid, space)
+    areas = on_grid(grid, parts, shapes.crs).polygons()
+    inside = drawn(grid, areas, np.ones(areas.owners.size), 0, False, _MEANING)
+    inside.files |= set(table.attrs.get("files", ()))
+    return space, segments, inside
+
+
+def _outline_segments(parts: "Parts", crs: Any, grid: Grid, space: Space) -> Array:
+    import shapely
+
+    outlines = parts.outlines()
+    if space.is_flat and crs.is_geographic:
+        outlines = outlines.around(grid, degrees=20)
+    lines = outlines.shapes
+    if not (space.is_flat and crs.equals(grid.crs)):
+        longest = _LONGEST_SIDE_DEGREES if crs.is_geographic else _LONGEST_SIDE_METRES
+        _require_room(int(shapely.length(lines).sum() / longest))
+        lines = shapely.segmentize(lines, longest)
+    xy, which = shapely.get_coordinates(lines, return_index=True)
     _require_room(which.size)
-    places = space.places(xy[:, 0].copy(), xy[:, 1].copy(), wkt)
+    places = space.places(xy[:, 0].copy(), xy[:, 1].copy(), crs.to_wkt())
     # Each point starts a segment. The last of a line, or a lone one, ends where it starts.
     following = np.arange(which.size) + (np.diff(which, append=-1) == 0)
     usable = np.isfinite(places + places[:, following]).all(axis=0)
@@ -171,8 +175,4 @@ def _of_shapes(table: Any, grid: Grid, space: Space) -> tuple[Array, Array, Laye
         raise InputError(
             f"`to` has no shape to measure to from {grid}. Check its rows and `crs`.", "to"
         )
-    areas = on_each_turn(grid, in_cells(grid, shapes), grid.window)
-    areas = areas.where(shapely.get_dimensions(areas.shapes) == 2)
-    inside = drawn(grid, areas, np.ones(areas.owners.size), 0, False, _MEANING)
-    inside.files |= set(table.attrs.get("files", ()))
-    return places[:, usable], places[:, following[usable]], inside
+    return _segments(places[:, usable], places[:, following[usable]])

@@ -1,6 +1,5 @@
-"""Shapes as rasters, and masks."""
+"""Shapes as rasters."""
 
-import logging
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -15,14 +14,12 @@ from reefgrid.grid.window import Window
 from reefgrid.io.tables.columns import as_text, require_columns
 from reefgrid.spatial.burning import burn
 from reefgrid.spatial.place_tables import with_shapes
-from reefgrid.spatial.shapes import Parts, in_cells, on_each_turn
+from reefgrid.spatial.shapes import Parts, on_grid, valid_parts
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Constant, Mapped
 from reefgrid.tiling.operation import Raster, Table, as_layer, operation
 from reefgrid_kernels.jit import Array
-
-logger = logging.getLogger(__name__)
 
 _MOST_CLASSES = 32767
 
@@ -59,7 +56,7 @@ def rasterize(
     table = with_shapes(shapes, "shapes")
     grid = as_layer(like, "like").grid.require_regular("like", "like")
     values, meaning = _values(table, column)
-    parts = on_each_turn(grid, in_cells(grid, table.geometry), grid.window)
+    parts = on_grid(grid, valid_parts(table.geometry), table.crs)
     if not parts.owners.size:
         raise InputError(
             f"No shape lies on the grid, which is {grid}. Check their coordinates and `crs`.",
@@ -73,17 +70,15 @@ def rasterize(
         "min": -values[parts.owners],
     }
     parts = parts.where(np.argsort(rank[overlap], kind="stable"))
-    background = (0.0 if column is None else np.nan) if fill is None else fill
-    if not (
-        np.isnan(background) or background in ((0, 1) if column is None else (background // 1,))
-    ):
+    if fill is None:
+        fill = 0.0 if column is None else np.nan
+    keeps_kind = fill in (0, 1) if column is None else fill == fill // 1
+    if not (keeps_kind or np.isnan(fill)):
         meaning = replace(meaning, kind="continuous")
-    if background in dict(meaning.labels):
-        message = (
-            f"`fill` is {fill:g}, which is the class '{dict(meaning.labels)[int(background)]}'."
-        )
+    if fill in (labels := dict(meaning.labels)):
+        message = f"`fill` is {fill:g}, which is the class '{labels[int(fill)]}'."
         raise InputError(f"{message} Give 0.", "fill")
-    layer = drawn(grid, parts, values[parts.owners], background, all_touched, meaning)
+    layer = drawn(grid, parts, values[parts.owners], fill, all_touched, meaning)
     layer.files |= set(table.attrs.get("files", ()))
     return layer
 

@@ -35,14 +35,22 @@ class Parts(NamedTuple):
     def where(self, chosen: Array) -> "Parts":
         return Parts(self.shapes[chosen], self.owners[chosen])
 
+    def polygons(self) -> "Parts":
+        return self.where(shapely.get_dimensions(self.shapes) == 2)
+
+    def outlines(self) -> "Parts":
+        """With each polygon's rings in its place."""
+        lines = self.shapes.copy()
+        is_polygon = shapely.get_dimensions(lines) == 2
+        lines[is_polygon] = shapely.boundary(lines[is_polygon])
+        return Parts.of(lines, self.owners)
+
     def moved(self, east: Any) -> "Parts":
         """Along x, by one distance or by one for each part."""
-        each = np.repeat(
-            np.broadcast_to(east, self.owners.shape), shapely.get_num_coordinates(self.shapes)
-        )
-        return self._replace(
-            shapes=shapely.transform(self.shapes, lambda xy: xy + np.outer(each, [1, 0]))
-        )
+        by_part = np.broadcast_to(east, self.owners.shape)
+        by_point = np.repeat(by_part, shapely.get_num_coordinates(self.shapes))
+        shapes = shapely.transform(self.shapes, lambda xy: xy + np.outer(by_point, [1, 0]))
+        return Parts(shapes, self.owners)
 
     def copies_near(self, box: Any, turn: float | None) -> "Parts":
         """Those that reach into a box (left, top, right, bottom), on any turn of the globe."""
@@ -67,15 +75,13 @@ class Parts(NamedTuple):
 def valid_parts(shapes: Any) -> Parts:
     """A GeoSeries' parts, mended where they cross themselves or overlap."""
     parts = Parts.of(shapes.to_numpy(), np.arange(len(shapes)))
-    plain = (
-        _without_leaps(parts.shapes, is_certain=False) if shapes.crs.is_geographic else parts.shapes
-    )
-    rows = _collected(Parts(plain, parts.owners), len(shapes))
+    if shapes.crs.is_geographic:
+        parts = Parts(_without_leaps(parts.shapes, is_certain=False), parts.owners)
+    rows = _collected(parts, len(shapes))
     # Parts that overlap are each valid alone, and must not count twice.
     for row in np.flatnonzero(~shapely.is_valid(rows) | ~shapely.is_valid(shapes.to_numpy())):
-        rows[row] = shapely.union_all(
-            shapely.make_valid(shapely.get_parts(rows[row]), method="structure")
-        )
+        mended = shapely.make_valid(shapely.get_parts(rows[row]), method="structure")
+        rows[row] = shapely.union_all(mended)
     return Parts.of(rows, np.arange(rows.size))
 
 
@@ -97,9 +103,8 @@ def _without_leaps(parts: Array, is_certain: bool = True) -> Array:
         xy = shapely.get_coordinates(parts[index])
         sides = np.diff(xy[:, 0], prepend=xy[0, 0])
         # A side from -180 to 180 is the edge of the map.
-        turns = np.cumsum(
-            np.sign(sides) * ((abs(sides) > 180) & (is_certain | (abs(sides) < 360 - 1e-6)))
-        )
+        is_leap = (abs(sides) > 180) & (is_certain | (abs(sides) < 360 - 1e-6))
+        turns = np.cumsum(np.sign(sides) * is_leap)
         if not turns.any() or (turns[-1] and shapely.get_dimensions(parts[index]) == 2):
             continue  # One that leaps only once goes round a pole.
         longest = abs(sides).argmax()
@@ -115,13 +120,19 @@ def _without_leaps(parts: Array, is_certain: bool = True) -> Array:
     return parts
 
 
-def in_cells(grid: Grid, shapes: Any) -> Parts:
-    """A GeoSeries' parts in (column, row) coordinates, on whichever turns meet the grid."""
-    parts, wkt = valid_parts(shapes), shapes.crs.to_wkt()
-    if shapes.crs.is_geographic and not grid.is_geographic:
+def on_grid(grid: Grid, parts: Parts, crs: pyproj.CRS) -> Parts:
+    """Parts in (column, row) coordinates, once for each turn of the globe that meets the grid."""
+    placed = in_cells(grid, parts, crs)
+    return on_each_turn(grid, placed, grid.window) if grid.wraps else placed
+
+
+def in_cells(grid: Grid, parts: Parts, crs: pyproj.CRS) -> Parts:
+    """As `on_grid`, but where the grid wraps each part comes once, on the turn of the first."""
+    wkt = crs.to_wkt()
+    if crs.is_geographic and not grid.is_geographic:
         parts = parts.around(grid, degrees=1)
     placed = parts.shapes
-    if not shapes.crs.equals(grid.crs, ignore_axis_order=True):
+    if not crs.equals(grid.crs, ignore_axis_order=True):
         # Long straight sides curve in another projection.
         sizes = shapely.bounds(placed) @ [-1, -1, 1, 1]
         placed = shapely.segmentize(placed, np.maximum(sizes / 128, 1e-9))
@@ -148,9 +159,8 @@ def _mapped(shapes: Array, function: Any) -> Array:
 def _in_degrees(shapes: Any) -> Array:
     """Each row whole and valid, and in one piece across 180°."""
     parts = valid_parts(shapes)
-    placed = _mapped(
-        parts.shapes, lambda x, y: reproject(x, y, shapes.crs.to_wkt(), LONGITUDE_LATITUDE)
-    )
+    wkt = shapes.crs.to_wkt()
+    placed = _mapped(parts.shapes, lambda x, y: reproject(x, y, wkt, LONGITUDE_LATITUDE))
     parts = Parts(placed if shapes.crs.is_geographic else _without_leaps(placed), parts.owners)
     wests = shapely.bounds(parts.shapes)[:, 0]
     turns = np.rint((wests[np.searchsorted(parts.owners, parts.owners)] - wests) / 360)
@@ -171,12 +181,10 @@ def buffered(shapes: Any, metres: float) -> Any:
 
     def to_earth(x: Array, y: Array) -> tuple[Array, Array]:
         centres = around(grown)
-        longitudes, latitudes, _ = _EARTH.fwd(
-            *centres, np.degrees(np.arctan2(x, y)), np.hypot(x, y)
-        )
-        return (np.subtract(longitudes, centres[0]) + 180) % 360 - 180 + centres[0], np.asarray(
-            latitudes
-        )
+        bearings = np.degrees(np.arctan2(x, y))
+        longitudes, latitudes, _ = _EARTH.fwd(*centres, bearings, np.hypot(x, y))
+        eastward = (np.subtract(longitudes, centres[0]) + 180) % 360 - 180
+        return eastward + centres[0], np.asarray(latitudes)
 
     # So that a point's polygon has the area of its circle.
     angle = math.pi / 2 / _SIDES_PER_QUADRANT
@@ -187,10 +195,12 @@ def buffered(shapes: Any, metres: float) -> Any:
 
 def middles(shapes: Any) -> tuple[Array, Array, str]:
     """The x and y of each row's centroid, or NaN, and their CRS."""
-    rows, wkt = shapes.to_numpy(), shapes.crs.to_wkt()
+    rows = shapes.to_numpy()
+    wkt = shapes.crs.to_wkt()
     if (shapely.get_type_id(rows) > 0).any():
         if shapes.crs.is_geographic:
-            rows, wkt = _in_degrees(shapes), LONGITUDE_LATITUDE
+            rows = _in_degrees(shapes)
+            wkt = LONGITUDE_LATITUDE
         rows = shapely.centroid(rows)
     x, y, *_ = shapely.bounds(rows).T
     return x, y, wkt
@@ -198,8 +208,7 @@ def middles(shapes: Any) -> tuple[Array, Array, str]:
 
 def square_kilometres(shapes: Any) -> Array:
     """Each row's area on the ellipsoid."""
-    parts = Parts.of(_in_degrees(shapes), np.arange(len(shapes)))
-    parts = parts.where(shapely.get_dimensions(parts.shapes) == 2)
+    parts = Parts.of(_in_degrees(shapes), np.arange(len(shapes))).polygons()
     outlines = shapely.orient_polygons(shapely.segmentize(parts.shapes, 0.1))
     areas = [_EARTH.geometry_area_perimeter(each)[0] for each in outlines]
     return np.bincount(parts.owners, areas, len(shapes)) / 1e6

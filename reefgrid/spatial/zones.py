@@ -10,7 +10,7 @@ from reefgrid.grid.areas import cell_areas, equal_area_rows
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.window import Window, boxes_in
 from reefgrid.spatial.interpolation import snapped
-from reefgrid.spatial.shapes import in_cells, on_each_turn
+from reefgrid.spatial.shapes import on_grid, valid_parts
 from reefgrid_kernels import zones as kernels
 from reefgrid_kernels.jit import Array
 
@@ -34,9 +34,8 @@ class Cover(NamedTuple):
         return down & (self.columns >= window.left) & (self.columns < window.right)
 
     def cells_in(self, window: Window) -> Array:
-        return (self.rows - window.top).astype(np.int64) * window.shape[1] + (
-            self.columns - window.left
-        )
+        rows, columns = self.rows - window.top, self.columns - window.left
+        return rows.astype(np.int64) * window.shape[1] + columns
 
 
 @dataclass(frozen=True)
@@ -58,16 +57,18 @@ class Zones:
 
     @classmethod
     def of(cls, shapes: Any, grid: Grid) -> "Zones":
-        parts = on_each_turn(grid, in_cells(grid, shapes), grid.window)
+        parts = on_grid(grid, valid_parts(shapes), shapes.crs)
         parts = parts.where(shapely.area(parts.shapes) > 0)
-        polygons, areas = shapely.orient_polygons(parts.shapes), shapely.area(parts.shapes)
+        polygons = shapely.orient_polygons(parts.shapes)
+        areas = shapely.area(parts.shapes)
         rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
         points = shapely.get_coordinates(rings)
         points[:, 1] = equal_area_rows(grid, points[:, 1])
         first_rings = np.searchsorted(polygon_of_ring, np.arange(polygons.size + 1))
         left, top, right, bottom = shapely.bounds(polygons).T
         boxes = np.column_stack([np.floor(top), np.ceil(bottom), np.floor(left), np.ceil(right)])
-        anchors, overhangs = np.full((len(shapes), 2), np.nan), np.zeros(len(shapes), bool)
+        anchors = np.full((len(shapes), 2), np.nan)
+        overhangs = np.zeros(len(shapes), bool)
         is_beyond = (top < -0.01) | (bottom > grid.height + 0.01)
         is_beyond |= (not grid.wraps) & ((left < -0.01) | (right > grid.width + 0.01))
         overhangs[parts.owners[is_beyond]] = True
@@ -76,15 +77,22 @@ class Zones:
         largest_last = usable[np.argsort(areas[usable], kind="stable")]
         anchors[parts.owners[largest_last]] = snapped(inside[largest_last])
         return cls(
-            grid, len(shapes), parts.owners, boxes.astype(np.int64), _SLIVER * areas.clip(max=1),
-            np.column_stack([first_rings[:-1], first_rings[1:]]),
-            np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings))]),
-            points, anchors, overhangs,
-        )  # fmt: skip
+            grid=grid,
+            count=len(shapes),
+            owners=parts.owners,
+            boxes=boxes.astype(np.int64),
+            slivers=_SLIVER * areas.clip(max=1),
+            rings=np.column_stack([first_rings[:-1], first_rings[1:]]),
+            ring_starts=np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings))]),
+            points=points,
+            anchors=anchors,
+            overhangs=overhangs,
+        )
 
     def cover(self, window: Window) -> Cover:
         polygons, boxes = boxes_in(self.boxes, window)
-        most, counts = box_cells(boxes), np.empty(polygons.size, np.int64)
+        most = box_cells(boxes)
+        counts = np.empty(polygons.size, np.int64)
         rows, columns, shares = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most)
         kernels.cover(
             self.points, self.ring_starts, self.rings[polygons], boxes, self.slivers[polygons],
@@ -93,9 +101,8 @@ class Zones:
         zones, firsts = np.unique(self.owners[polygons], return_index=True)
         starts = np.concatenate([[0], np.cumsum(counts)])[np.append(firsts, polygons.size)]
         rows, columns, shares = rows[: starts[-1]], columns[: starts[-1]], shares[: starts[-1]]
-        return Cover(
-            zones, starts, rows, columns, shares, shares * cell_areas(self.grid, rows, columns)
-        )
+        areas = shares * cell_areas(self.grid, rows, columns)
+        return Cover(zones, starts, rows, columns, shares, areas)
 
 
 def box_cells(boxes: Array) -> int:
