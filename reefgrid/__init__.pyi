@@ -35,8 +35,8 @@ from .spatial.regridding import regrid as regrid
 from .spatial.sampling import sample as sample
 from .spatial.sampling import site_series as site_series
 from .spatial.zonal import zonal as zonal
+from .statistics.areas import class_areas as class_areas
 from .statistics.autocorrelation import autocorrelation as autocorrelation
-from .statistics.classes import class_areas as class_areas
 from .statistics.classes import classify as classify
 from .statistics.hotspots import getis_ord as getis_ord
 from .statistics.variograms import spherical_fit as spherical_fit

@@ -1,1 +1,1 @@
-"""General operations on rasters: in time, cell by cell, between grids and at points."""
+"""General operations on rasters: cell by cell, between grids, at points and in zones."""

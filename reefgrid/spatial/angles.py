@@ -17,9 +17,8 @@ def circular(layer: Layer, blend: Callable[[Layer], Layer]) -> Layer:
         return blend(layer)
     plain = replace(layer.meaning, kind="continuous")
     parts = [Mapped(x, [layer], plain, identity=x.__name__, copies=2) for x in (_sine, _cosine)]
-    return Mapped(
-        _bearing, [blend(each) for each in parts], layer.meaning, identity="bearing", copies=4
-    )
+    blended = [blend(each) for each in parts]
+    return Mapped(_bearing, blended, layer.meaning, identity="bearing", copies=4)
 
 
 def _sine(window: Window, degrees: Array) -> Array:

@@ -19,7 +19,8 @@ def burn(
     shapes: Array, bounds: Array, values: Array, fill: float, all_touched: bool, window: Window
 ) -> Array:
     """Single parts, each over those before it. `bounds` are theirs."""
-    padded, (left, top, right, bottom) = window.grow(_MARGIN, _MARGIN), bounds.T
+    padded = window.grow(_MARGIN, _MARGIN)
+    left, top, right, bottom = bounds.T
     is_near = (
         (right >= padded.left)
         & (left <= padded.right)

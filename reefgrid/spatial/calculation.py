@@ -21,9 +21,8 @@ from reefgrid_kernels.jit import Array
 def _split_inputs(inputs: Mapping[str, Any]) -> tuple[dict[str, Layer], dict[str, float]]:
     """Named rasters, and named constants."""
     constants = {name: float(x) for name, x in inputs.items() if isinstance(x, numbers.Real)}
-    return {
-        name: as_layer(x, name) for name, x in inputs.items() if name not in constants
-    }, constants
+    layers = {name: as_layer(x, name) for name, x in inputs.items() if name not in constants}
+    return layers, constants
 
 
 @operation

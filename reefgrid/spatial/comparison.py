@@ -50,12 +50,10 @@ def compare(
     if is_rehearsing():
         return _table(pair, np.zeros(len(_COLUMNS)))
     # By value, since a spread or a difference of kelvins is labelled as they are.
-    kelvin_above = (
-        UNLABELLED_KELVIN_ABOVE if any(temperature_scale(x.meaning.units) for x in pair) else np.inf
-    )
-    (scores,) = survey(
-        pair, functools.partial(_moments, kelvin_above), _scores, "compare", kelvin_above
-    )
+    has_temperatures = any(temperature_scale(each.meaning.units) for each in pair)
+    kelvin_above = UNLABELLED_KELVIN_ABOVE if has_temperatures else np.inf
+    per_block = functools.partial(_moments, kelvin_above)
+    (scores,) = survey(pair, per_block, _scores, "compare", kelvin_above)
     if not scores[0]:
         message = f"'{pair[0]}' and '{pair[1]}' have no cell where both have a value."
         raise InputError(f"{message} Check their extents and nodata.", "reference")
@@ -68,11 +66,8 @@ def _aligned(raster: Any, reference: Any, like: Any, method: Any) -> list[Layer]
         refuse_angles(layer)
     first, second = (each.meaning for each in pair)
     are_temperatures = temperature_scale(first.units) and temperature_scale(second.units)
-    if (
-        first.units
-        and second.units
-        and not (are_temperatures or same_units(first.units, second.units))
-    ):
+    units_differ = first.units and second.units and not same_units(first.units, second.units)
+    if units_differ and not are_temperatures:
         message = f"'{pair[0]}' is in '{first.units}', but '{pair[1]}' is in '{second.units}'."
         raise InputError(f"{message} Convert one with `calc`.", "reference")
     if {first.positive, second.positive} == {"up", "down"}:
@@ -81,10 +76,7 @@ def _aligned(raster: Any, reference: Any, like: Any, method: Any) -> list[Layer]
         )
     if like is not None:
         pair = [regridded(each, as_layer(like, "like").grid, method) for each in pair]
-    common_grid(
-        dict(zip(("raster", "reference"), pair, strict=True)),
-        "Give `like`: the grid to compare on.",
-    )
+    common_grid({"raster": pair[0], "reference": pair[1]}, "Give `like`: the grid to compare on.")
     return in_step(pair)
 
 
@@ -97,12 +89,15 @@ def _moments(
 def _scores(each: Iterable[Any]) -> list[Array]:
     """Pool the blocks' moments about their common means."""
     parts = np.reshape(list(each), (-1, 7))
-    counts, means, (xx, xy, yy, normalised) = parts[:, 0], parts[:, 1:3], parts[:, 3:].sum(axis=0)
+    counts = parts[:, 0]
+    means = parts[:, 1:3]
+    xx, xy, yy, normalised = parts[:, 3:].sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         n = counts.sum()
         mean = counts @ means / n
         (between_xx, between_xy), (_, between_yy) = (means - mean).T * counts @ (means - mean)
-        xx, xy, yy, bias = xx + between_xx, xy + between_xy, yy + between_yy, mean[0] - mean[1]
+        xx, xy, yy = xx + between_xx, xy + between_xy, yy + between_yy
+        bias = mean[0] - mean[1]
         rmse = np.sqrt(max(xx - 2 * xy + yy, 0) / n + bias**2)
         scores = np.array([n, xy / np.sqrt(xx * yy), rmse, bias, normalised / n])
     return [np.where(np.isfinite(scores), scores, np.nan)]

@@ -33,7 +33,8 @@ def survey(
     if not (found := recall_arrays(folder)):
         parts = map_blocks(functools.partial(_unless_empty, per_block), layers, "Surveying", copies)
         pooled = pool(part for part in parts if part is not None)
-        remember_arrays(folder, found := {str(n): np.asarray(x) for n, x in enumerate(pooled)})
+        found = {str(n): np.asarray(x) for n, x in enumerate(pooled)}
+        remember_arrays(folder, found)
     return list(found.values())
 
 
@@ -45,9 +46,8 @@ def _unless_empty(
 
 def cell_chances(window: Window, width: int, seed: int) -> Array:
     """A uniform random number for each cell, which does not depend on the tiles."""
-    drawing.cell_chances(
-        window.top * width + window.left, width, seed, out := np.empty(window.shape)
-    )
+    out = np.empty(window.shape)
+    drawing.cell_chances(window.top * width + window.left, width, seed, out)
     return out
 
 
@@ -62,21 +62,24 @@ class Summary(NamedTuple):
     def deviation(self, sample: bool = False) -> float:
         return math.sqrt(self.squares / (self.n - sample))
 
-    def require_spread(self, layer: Layer, argument: str) -> "Summary":
-        if not self.low < self.high:
-            problem = f"is {self.low:g} everywhere" if self.n else "is all nodata"
-            raise InputError(
-                f"'{layer}' {problem}, and its values must vary. Check its inputs.", argument
-            )
-        return self
+
+def require_spread(layer: Layer, low: float, high: float, argument: str) -> None:
+    """`low` and `high` are the layer's extremes: inf and -inf if it has no value."""
+    if not low < high:
+        problem = f"is {low:g} everywhere" if low == high else "is all nodata"
+        message = f"'{layer}' {problem}, and its values must vary."
+        raise InputError(f"{message} Check its inputs.", argument)
 
 
 def summary_of(layer: Layer, argument: str) -> Summary:
+    """Refuses a layer whose values do not vary."""
     refuse_angles(layer)
     if is_rehearsing():
         return Summary(100, 0, 1, 0.5, 10)
     ((n, *others),) = survey([layer], _exact_sums, _pool_sums, "summary")
-    return Summary(int(n), *map(float, others))
+    summary = Summary(int(n), *map(float, others))
+    require_spread(layer, summary.low, summary.high, argument)
+    return summary
 
 
 def _exact_sums(window: Window, steps: Array, block: Array) -> Any:
@@ -86,7 +89,10 @@ def _exact_sums(window: Window, steps: Array, block: Array) -> Any:
 
 def _pool_sums(parts: Iterable[Any]) -> list[Array]:
     """In Python's integers, so that the mean does not depend on how the raster was cut up."""
-    n, low, high, totals = 0, math.inf, -math.inf, np.zeros((3, 256), object)
+    n = 0
+    low = math.inf
+    high = -math.inf
+    totals = np.zeros((3, 256), object)
     for (count, lowest, highest), sums in parts:
         n = n + count
         low = min(low, lowest)
@@ -94,10 +100,10 @@ def _pool_sums(parts: Iterable[Any]) -> list[Array]:
         totals = totals + sums.astype(object)
     total = sum(x << exponent for exponent, x in enumerate(totals[0]))
     squares = sum(((a << 24) + b) << 2 * exponent for exponent, (a, b) in enumerate(totals[1:].T))
-    count = max(n, 1)
-    return [
-        np.array([n, low, high, total / (count << 150), (n * squares - total**2) / (count << 300)])
-    ]
+    # A float32 is its mantissa times 2 ** (exponent - 150).
+    mean = total / (max(n, 1) << 150)
+    deviations = (n * squares - total**2) / (max(n, 1) << 300)
+    return [np.array([n, low, high, mean, deviations])]
 
 
 class Histogram(NamedTuple):
@@ -133,14 +139,16 @@ def histogram(layer: Layer, ranges: Iterable[tuple[float, float]]) -> Histogram:
         bins = np.concatenate(
             [firsts[k] + (_keys(x) - keys[k, 0] >> shift) for k, x in enumerate(parts)]
         )
-        values, starts = np.concatenate(parts), np.flatnonzero(np.diff(bins, prepend=-1, append=-1))
+        values = np.concatenate(parts)
+        starts = np.flatnonzero(np.diff(bins, prepend=-1, append=-1))
         return bins[starts[:-1]], values[starts[:-1]], values[starts[1:] - 1], np.diff(starts)
 
     def pool(parts: Iterable[tuple[Array, ...]]) -> list[Array]:
         lows, highs = (np.full(firsts[-1], x, np.float32) for x in (np.inf, -np.inf))
         counts = np.zeros(firsts[-1], np.int64)
         for bins, low, high, count in parts:
-            lows[bins], highs[bins] = np.minimum(lows[bins], low), np.maximum(highs[bins], high)
+            lows[bins] = np.minimum(lows[bins], low)
+            highs[bins] = np.maximum(highs[bins], high)
             counts[bins] += count
         return [each[counts > 0] for each in (lows, highs, counts)]
 

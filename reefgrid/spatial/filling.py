@@ -30,18 +30,18 @@ def fill_gaps(raster: Raster, *, max_distance: float | str) -> Layer:
     """
     layer = as_layer(raster, "raster")
     interpolator = Interpolator.of(layer, "idw", max_distance)
-    sides = (
-        sizes[layer.grid.height // 2] for sizes in cell_metres(layer.grid.require_regular(layer))
-    )
-    if interpolator.reach < (nearest := min(sides)) * (1 - 1e-9):
+    grid = layer.grid.require_regular(layer)
+    nearest = min(sizes[grid.height // 2] for sizes in cell_metres(grid))
+    if interpolator.reach < nearest * (1 - 1e-9):
         message = f"`max_distance` reaches no other cell: the nearest is {nearest:.4g} m away."
         raise InputError(f"{message} Give a length such as '5 km'.", "max_distance")
-    margins = functools.partial(_margins, interpolator)
 
     def filled(each: Layer) -> Layer:
         function = functools.partial(_fill, interpolator, layer.meaning.is_categorical)
         identity = "fill", interpolator, layer.meaning.is_categorical
-        return Mapped(function, [each], each.meaning, identity=identity, halo=margins, copies=14)
+        return Mapped(
+            function, [each], each.meaning, identity=identity, halo=interpolator.halo, copies=14
+        )
 
     result = circular(layer, filled)
     if layer.meaning.kind != "angle":
@@ -49,12 +49,8 @@ def fill_gaps(raster: Raster, *, max_distance: float | str) -> Layer:
     return Mapped(_own_or_filled, [layer, result], layer.meaning, identity="own", skips_empty=False)
 
 
-def _margins(interpolator: Interpolator, window: Window) -> tuple[int, int]:
-    return interpolator.margins(np.array([window.top, window.bottom - 1]))
-
-
 def _fill(interpolator: Interpolator, takes_nearest: bool, window: Window, block: Array) -> Array:
-    margins = _margins(interpolator, window)
+    margins = interpolator.halo(window)
     padded = window.grow(*margins)
     out = block[:, *window.within(padded).slices].copy()
     for step, result in enumerate(out):

@@ -69,28 +69,29 @@ class Interpolator:
 
     def boxes(self, rows: Array, columns: Array, margins: tuple[int, int] | None = None) -> Array:
         """The cells (top, bottom, left, right) that each place may draw on. None for a NaN."""
-        boxes, is_placed = np.zeros((rows.size, 4), np.int64), ~np.isnan(rows)
+        boxes = np.zeros((rows.size, 4), np.int64)
+        is_placed = ~np.isnan(rows)
         if is_placed.any():
             up, across = margins or self.margins(rows[is_placed])
             cells = np.floor(np.column_stack([rows, rows, columns, columns])[is_placed])
             boxes[is_placed] = cells + np.array([-up, up + 1, -across, across + 1])
         return boxes
 
+    def halo(self, window: Window) -> tuple[int, int]:
+        """`margins` for the places inside a window."""
+        return self.margins(np.array([window.top, max(window.bottom - 1, window.top)]))
+
     def around(self, window: Window) -> Window:
         """The cells that places inside `window` may draw on."""
-        grown = window.grow(
-            *self.margins(np.array([window.top, max(window.bottom - 1, window.top)]))
-        )
+        grown = window.grow(*self.halo(window))
         on_grid = grown & self.grid.window
-        return (
-            grown._replace(top=on_grid.top, bottom=on_grid.bottom) if self.grid.wraps else on_grid
-        )
+        return on_grid._replace(left=grown.left, right=grown.right) if self.grid.wraps else on_grid
 
     def off_grid(self, rows: Array, columns: Array) -> Array:
         inside = (rows >= 0) & (rows < self.grid.height) & ~np.isnan(columns)
-        return ~(
-            inside if self.grid.wraps else inside & (columns >= 0) & (columns < self.grid.width)
-        )
+        if not self.grid.wraps:
+            inside &= (columns >= 0) & (columns < self.grid.width)
+        return ~inside
 
     def read(
         self,

@@ -1,15 +1,13 @@
-"""The cells around each cell: square windows, and discs of a true radius."""
+"""The square window around each cell, and its statistics."""
 
 import functools
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.grid import Grid
-from reefgrid.grid.metres import cell_metres, typical_cell_metres, warn_of_distortion
+from reefgrid.grid.metres import typical_cell_metres
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.temporal.grouping import fewest_steps
@@ -19,29 +17,23 @@ from reefgrid.tiling.buffers import allocate
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import Raster, as_layer, operation
-from reefgrid_kernels import discs
 from reefgrid_kernels import focal as kernels
 from reefgrid_kernels.jit import Array
 
 MAX_SIZE = 1001
-# Beyond about 85° of latitude, a disc stops widening.
-_NARROWEST_CELL = 1 / 12
-# So many columns' running totals stay in the processor's cache.
-_SLAB = 512
 
 
-def _is_length(size: object) -> bool:
+def is_length(size: object) -> bool:
     return isinstance(size, str) and not size.strip().replace(".", "", 1).isdigit()
 
 
 def window_cells(size: int | str, layer: Layer) -> int:
     """A window's odd width in cells, from cells or from a length."""
     cell = typical_cell_metres(layer.grid.require_regular(layer))
-    cells = (
-        2 * int(parse_length(size, "size") / cell / 2 + 1e-6) + 1
-        if _is_length(size)
-        else float(size)
-    )
+    if is_length(size):
+        cells: float = 2 * int(parse_length(size, "size") / cell / 2 + 1e-6) + 1
+    else:
+        cells = float(size)
     if not 3 <= cells <= MAX_SIZE or cells % 2 != 1:
         raise InputError(
             f"`size` must be an odd number of cells from 3 to {MAX_SIZE}, or a length that spans "
@@ -74,7 +66,8 @@ def focal(
     """
     layer = as_layer(raster, "raster")
     refuse_angles(layer)
-    cells, source = window_cells(size, layer), layer.meaning
+    cells = window_cells(size, layer)
+    source = layer.meaning
     fewest = int(fewest_steps(np.array(cells**2), min_coverage))
     meaning = replace(
         source,
@@ -96,84 +89,3 @@ def focal_block(how: str, fewest: int, window: Window, block: Array) -> Array:
         else:
             kernels.moments(frame, how == "std", fewest, result)
     return out
-
-
-@dataclass(frozen=True)
-class Disc:
-    """The cells whose centres are from `inner` to `outer` away, in metres or else in cells."""
-
-    grid: Grid
-    inner: float
-    outer: float
-    in_metres: bool = False
-    is_square: bool = False
-
-    @classmethod
-    def of(cls, layer: Layer, inner: float | str, outer: float | str, argument: str) -> "Disc":
-        grid, in_metres = layer.grid.require_regular(layer), _is_length(outer)
-        if _is_length(inner) != in_metres and inner != 0:
-            message = "Give `inner` and `outer` both in cells, or both as lengths such as '250 m'."
-            raise InputError(message, "inner")
-        radii = [parse_length(x, argument) if in_metres else float(x) for x in (inner, outer)]
-        if not 0 <= radii[0] <= radii[1] < math.inf:
-            message = (
-                f"`inner` must be from 0 up to `{argument}`, but they are {inner} and {outer}."
-            )
-            raise InputError(
-                message if inner else f"`{argument}` cannot be {outer}. Give a radius.", argument
-            )
-        disc = cls(grid, radii[0], radii[1], in_metres)
-        middle = Window(grid.height // 2, grid.height // 2 + 1, 0, 1)
-        if not 1 <= (cells := max(disc.margins(middle))) <= MAX_SIZE // 2:
-            raise InputError(
-                f"`{argument}` must reach from 1 to {MAX_SIZE // 2} cells, but {outer} is "
-                f"{cells} of {typical_cell_metres(grid):.4g} m. Change it, or `regrid` the raster.",
-                argument,
-            )
-        (dx,), (dy,) = disc._cell_sizes(middle)
-        away = np.hypot.outer(dy * np.arange(cells + 1), dx * np.arange(cells + 1))
-        if not ((away >= disc.inner * (1 - 1e-9)) & (away <= disc.outer * (1 + 1e-9))).any():
-            raise InputError(
-                f"No cell lies from {inner} to {outer} away. Widen the annulus.", argument
-            )
-        if in_metres:
-            warn_of_distortion(grid, layer)
-        return disc
-
-    def _cell_sizes(self, window: Window) -> tuple[Array, Array]:
-        if not self.in_metres:
-            return np.ones(window.shape[0]), np.ones(window.shape[0])
-        dx, dy = (sizes[window.top : window.bottom] for sizes in cell_metres(self.grid))
-        return np.maximum(dx, dy * _NARROWEST_CELL * self.grid.dx / self.grid.dy), dy
-
-    def margins(self, window: Window) -> tuple[int, int]:
-        across, down = (int(self.outer * (1 + 1e-8) / x.min()) for x in self._cell_sizes(window))
-        return down, across
-
-    def reduce(
-        self,
-        rule: int,
-        window: Window,
-        block: Array,
-        scale: float,
-        factor: float = 1,
-        offset: float = 0,
-        population: float = 0,
-    ) -> Array:
-        """`discs.against_neighbours` on values less `offset`, counted in steps of 1 / `scale`."""
-        out, margin = allocate((len(block), *window.shape)), self.margins(window)[1]
-        shape = self.inner, self.outer, *self._cell_sizes(window), self.is_square
-        slab = max(_SLAB, 4 * margin)
-        for frame, result in zip(block, out, strict=True):
-            for left in range(0, window.shape[1], slab):
-                z = frame[:, left : left + slab + 2 * margin].copy()
-                part = result[:, left : left + slab]
-                planes = 5 if rule == discs.ON_PLANE and np.isnan(z).any() else 2
-                totals = allocate((planes, len(z), z.shape[1] + 1), np.int64)
-                found = np.empty_like(part)
-                discs.running_totals(z, float(offset), float(scale), totals)
-                discs.against_neighbours(
-                    totals, *shape, rule, float(population), factor / scale, found
-                )
-                part[:] = found
-        return out

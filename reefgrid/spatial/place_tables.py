@@ -50,8 +50,9 @@ def on_common_steps(layers: Mapping[str, Layer]) -> tuple[dict[str, Layer], Time
 
 
 def require_new_columns(table: pd.DataFrame, names: Iterable[str], remedy: str) -> None:
-    for taken in (name for name in names if name in table.columns):
-        raise InputError(f"The table already has a column '{taken}'. {remedy}", "rasters")
+    for name in names:
+        if name in table.columns:
+            raise InputError(f"The table already has a column '{name}'. {remedy}", "rasters")
 
 
 def as_dates(days: Array) -> Array:
@@ -68,9 +69,8 @@ def labelling(places: Any, keep: Sequence[str] | None, argument: str) -> pd.Data
     """The columns that tell the places apart. Shapes would be repeated on every row."""
     plain = pd.DataFrame(places).drop(columns=places.active_geometry_name)
     if keep is not None:
-        plain = plain[
-            [x for x in require_columns(places, keep, "keep", f"`{argument}`") if x in plain]
-        ]
+        kept = require_columns(places, keep, "keep", f"`{argument}`")
+        plain = plain[[name for name in kept if name in plain]]
     return plain if plain.columns.size else pd.DataFrame({"row": np.arange(1, len(places) + 1)})
 
 
@@ -85,9 +85,8 @@ def by_place_and_step(
 ) -> pd.DataFrame:
     """A row for each place and step, place by place, from (step, place) arrays."""
     name = f"raster_{name}" if name in labels else name
-    steps = (
-        times.starts.astype("M8[us]") if times.period == "day" else np.array(times.labels, object)
-    )
+    is_by_day = times.period == "day"
+    steps = times.starts.astype("M8[us]") if is_by_day else np.array(times.labels, object)
     shape = len(times), len(labels)
     added = {key: np.broadcast_to(each, shape).T.ravel() for key, each in columns.items()}
     table = labels.take(np.repeat(np.arange(len(labels)), len(times))).reset_index(drop=True)

@@ -47,14 +47,16 @@ class Placement:
         if self.source.mesh is not None:  # Its folds and seams could put any cell anywhere.
             return self.source.window
         rows, columns = self._exact(
-            *(np.linspace(a, b, _PROBES) for a, b in (window[:2], window[2:]))
+            np.linspace(window.top, window.bottom, _PROBES),
+            np.linspace(window.left, window.right, _PROBES),
         )
         placed = self.source.nearest_turn(columns, self._middle(window))
         if np.isnan(rows + columns).all():
             return Window(0, 0, 0, 0)
         if self.source.is_geographic and (np.abs(np.diff(placed)) * self.source.dx > 180).any():
             # The window spans the jump in longitude, so it may need any column.
-            middle, half = self._middle(window), self.source.width / 2
+            middle = self._middle(window)
+            half = self.source.width / 2
             placed = np.array([-half, half]) + (half if middle is None else middle)
         edges = []
         for positions, size in ((rows, self.source.height), (placed, self.source.width)):
@@ -72,9 +74,8 @@ class Placement:
         else:
             rows, columns = self._from_lattice(window, spacing)
         rows, columns = snapped(rows), snapped(self.source.nearest_turn(columns, middle))
-        return np.broadcast_to(rows, window.shape).flatten(), np.broadcast_to(
-            columns, window.shape
-        ).flatten()
+        rows, columns = np.broadcast_to(rows, window.shape), np.broadcast_to(columns, window.shape)
+        return rows.flatten(), columns.flatten()
 
     def _from_lattice(self, window: Window, spacing: int) -> tuple[Array, Array]:
         corner = window.top % spacing, window.left % spacing

@@ -76,7 +76,8 @@ class Column:
 
     def read_from(self, indices: Array, patches: Array) -> None:
         """Fill in some rows from a patch of cells around each."""
-        distances, places = np.empty(indices.size), (self.rows[indices], self.columns[indices])
+        distances = np.empty(indices.size)
+        places = self.rows[indices], self.columns[indices]
         self.values[indices] = self.interpolator.read(
             self.boxes(indices)[:, ::2], patches, np.arange(indices.size), *places, distances
         )
@@ -115,10 +116,12 @@ def read_patches(columns: list[Column]) -> list[Array]:
     """For each column, the (row, y, x) cells that its `wanted` rows may draw on."""
     found = []
     for column in columns:
-        folder = _folder(column := replace(column, keeps_patches=True))
+        column = replace(column, keeps_patches=True)
+        folder = _folder(column)
         if not (kept := recall_arrays(folder)):
             parts = [each[1:3] for each in run_jobs([_job([column])], "Sampling")]
-            remember_arrays(folder, kept := {"patches": _joined(column, column.wanted, parts)})
+            kept = {"patches": _joined(column, column.wanted, parts)}
+            remember_arrays(folder, kept)
         found.append(kept["patches"])
     return found
 
@@ -130,7 +133,8 @@ def _folder(column: Column) -> Path | None:
 
 
 def _job(group: list[Column]) -> Job:
-    layers, grid = [column.layer for column in group], group[0].layer.grid
+    layers = [column.layer for column in group]
+    grid = group[0].layer.grid
     sorted_rows = [column.rows[column.wanted] for column in group]
 
     def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
@@ -195,14 +199,8 @@ def _tasks(plan: Plan, column: Column, window: Window, shares: list[Share]) -> I
                 continue
             given = column.name, here, series.take(span), np.searchsorted(span, column.steps[here])
             if corners is None:
-                yield Task(
-                    _values,
-                    *given,
-                    column.interpolator,
-                    window,
-                    column.rows[here],
-                    column.columns[here],
-                )
+                places = column.rows[here], column.columns[here]
+                yield Task(_values, *given, column.interpolator, window, *places)
             else:
                 yield Task(_patches, *given, corners[chosen] - window.corner, column.patch_shape)
 
@@ -218,12 +216,8 @@ def _values(
     columns: Array,
 ) -> tuple[str, Array, Array, Array]:
     distances = np.empty(indices.size)
-    return (
-        name,
-        indices,
-        interpolator.read(window.corner, block, steps, rows, columns, distances),
-        distances,
-    )
+    values = interpolator.read(window.corner, block, steps, rows, columns, distances)
+    return name, indices, values, distances
 
 
 def _patches(

@@ -72,10 +72,7 @@ def regrid(
 
 def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float | str = 0) -> Layer:
     if method is None:
-        is_coarser = middle_cell_area(grid) >= _COARSER_AREA * middle_cell_area(layer.grid)
-        method = (("bilinear", "mean"), ("nearest", "mode"))[layer.meaning.is_categorical][
-            is_coarser
-        ]
+        method = _default_method(layer, grid)
     fills_gaps = parse_length(max_distance, "max_distance") > 0
 
     def on_grid(each: Layer) -> Layer:
@@ -87,6 +84,13 @@ def regridded(layer: Layer, grid: Grid, method: str | None, max_distance: float 
     if layer.meaning.kind != "angle":
         layer = layer.described(replace(layer.meaning, kind="continuous"))
     return circular(layer, on_grid)
+
+
+def _default_method(layer: Layer, grid: Grid) -> str:
+    is_coarser = middle_cell_area(grid) >= _COARSER_AREA * middle_cell_area(layer.grid)
+    if layer.meaning.is_categorical:
+        return "mode" if is_coarser else "nearest"
+    return "mean" if is_coarser else "bilinear"
 
 
 def resampled(
@@ -106,7 +110,8 @@ def resampled(
     if not shared or fills_gaps:
         grid.require_regular(argument, argument)
     if shared and not fills_gaps and _meets_on_two_turns(layer.grid, shared):
-        shared, interpolator = None, replace(interpolator, degree=0, reach=0)
+        shared = None
+        interpolator = replace(interpolator, degree=0, reach=0)
     if not layer.grid.parts(shared or Placement(layer.grid, grid).footprint(grid.window)):
         raise InputError(
             f"'{layer}' does not overlap the grid of `{argument}`. "
@@ -146,7 +151,8 @@ class _Resampled(Layer):
         inputs = [source, only_where] if only_where else [source]
         super().__init__(grid, source.times, source.meaning, inputs, method)
         self.chunking, self.blank_steps = None, source.blank_steps
-        self._placement, self._method = Placement(source.grid, grid), method
+        self._placement = Placement(source.grid, grid)
+        self._method = method
 
     def input_windows(self, window: Window) -> list[Window]:
         under = self._method.interpolator.around(self._placement.footprint(window))
@@ -185,9 +191,8 @@ class _Places:
 
     def find(self) -> list[Array]:
         if self._found is None:
-            self._found = (
-                self.placement.boxes(self.window) if self.method.covers else self._centres()
-            )
+            covers = self.method.covers
+            self._found = self.placement.boxes(self.window) if covers else self._centres()
         return self._found
 
     def _centres(self) -> list[Array]:
@@ -204,7 +209,7 @@ def _resample(method: _Method, places: _Places, under: Window, block: Array) -> 
         return blocks.empty(shape)
     block = blocks.dense(block)
     interpolator = method.interpolator
-    (rows, columns, *sizes) = places.find()
+    rows, columns, *sizes = places.find()
     if method.name == "idw":
         return interpolator.weigh(under, block, rows, columns, method.fills_gaps).reshape(shape)
     out = allocate((len(block), rows.size))

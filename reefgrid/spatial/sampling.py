@@ -1,27 +1,23 @@
 """Reading rasters at surveys, by place and date."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import geopandas as gpd
-import numpy as np
 import shapely
 
 from reefgrid.errors import InputError
-from reefgrid.grid.periods import CYCLES, DAY
-from reefgrid.io.tables.dates import date_spans, with_dates
+from reefgrid.grid.periods import CYCLES
 from reefgrid.spatial import place_tables
-from reefgrid.spatial.interpolation import Interpolator, PointMethod, snapped
+from reefgrid.spatial.interpolation import Interpolator, PointMethod
+from reefgrid.spatial.locating import locate, report, survey_days
 from reefgrid.spatial.point_reading import Column, read_columns
 from reefgrid.temporal.reductions import Statistic
 from reefgrid.temporal.windows import LONGEST_WINDOW, rolled
-from reefgrid.tiling.layer import Layer, require_dates
+from reefgrid.tiling.layer import require_dates
 from reefgrid.tiling.mapped import take_steps
 from reefgrid.tiling.operation import Raster, Table, operation, rehearsed
 from reefgrid_kernels.jit import Array
-
-logger = logging.getLogger(__name__)
 
 
 @operation
@@ -63,7 +59,8 @@ def sample(
     how, percentile, level, min_coverage
         The window's statistic, as for `rolling`. By default the mean.
     """
-    table, layers = as_points(points), place_tables.named_layers(rasters)
+    table = as_points(points)
+    layers = place_tables.named_layers(rasters)
     periods = {layer.times.period for layer in layers.values() if layer.times}
     if (lag or window is not None) and (len(periods) != 1 or periods & set(CYCLES)):
         raise InputError(
@@ -79,14 +76,14 @@ def sample(
         raise InputError(
             f"`lag` counts steps back, from 0 to {LONGEST_WINDOW}. It is {lag}.", "lag"
         )
-    for name in (name for name, layer in layers.items() if layer.is_dated):
-        if window is not None:
-            layers[name] = rolled(
-                layers[name], how or "mean", window, percentile, level, min_coverage=min_coverage
+    for name, layer in layers.items():
+        if layer.is_dated and window is not None:
+            layer = rolled(
+                layer, how or "mean", window, percentile, level, min_coverage=min_coverage
             )
-        if lag:
-            later = require_dates(layers[name], name).shifted(lag)
-            layers[name] = take_steps(layers[name], layers[name].steps, later)
+        if layer.is_dated and lag:
+            layer = take_steps(layer, layer.steps, require_dates(layer, name).shifted(lag))
+        layers[name] = layer
     days = survey_days(table, points.attrs.get("time"), layers)
     _require_new_columns(table, layers)
     columns = [
@@ -133,25 +130,25 @@ def site_series(
     place_tables.require_room(labels, len(times), 4 * len(layers))
     columns = []
     for name, layer in layers.items():
-        once = locate(
-            name, layer, Interpolator.of(layer, method, max_distance), table, None, "sites"
-        )
-        columns.append(once.at_every_step())
+        interpolator = Interpolator.of(layer, method, max_distance)
+        columns.append(locate(name, layer, interpolator, table, None, "sites").at_every_step())
     # A static raster has one step, which stands for all.
-    sizes = {
-        x: each.layer.steps.size for each in columns for x in (each.name, f"{each.name}_distance_m")
-    }
-    found = {
-        name: x.reshape(-1, sizes[name]).T for name, x in _read(columns, "sites and dates").items()
-    }
+    n_steps = {key: layer.steps.size for name, layer in layers.items() for key in _added(name)}
+    by_row = _read(columns, "sites and dates")
+    found = {key: values.reshape(-1, n_steps[key]).T for key, values in by_row.items()}
     result = place_tables.by_place_and_step(labels, times, found)
     return place_tables.with_files(result, sites, layers.values())
+
+
+def _added(name: str) -> list[str]:
+    """The columns that a raster adds to a table."""
+    return [name, f"{name}_distance_m"]
 
 
 def _require_new_columns(table: Any, names: Iterable[str]) -> None:
     for name in names:
         remedy = f"Name the raster otherwise, as in {{new: {name}}}."
-        place_tables.require_new_columns(table, [name, f"{name}_distance_m"], remedy)
+        place_tables.require_new_columns(table, _added(name), remedy)
 
 
 def _read(columns: list[Column], noun: str) -> dict[str, Array]:
@@ -172,78 +169,3 @@ def as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
         message = f"`{argument}` holds {min(others)} shapes. Use one point a row, or `zonal`."
         raise InputError(message, argument)
     return points
-
-
-def survey_days(table: Any, time: Any, layers: dict[str, Layer]) -> Array | None:
-    """Each row's first day and the day after its last, if any raster needs them."""
-    series = [name for name, layer in layers.items() if layer.times is not None]
-    if not series:
-        return None
-    table, time = with_dates(
-        table, time if time == [] or time in table else None, None, "The table"
-    )
-    if time is None:
-        raise InputError(
-            f"'{series[0]}' is a time series, but the points have no date column. Give `time` when "
-            "opening the table, or make the raster static with `select` or `aggregate`.",
-            "points",
-        )
-    return np.array(date_spans(table[time]))
-
-
-def locate(
-    name: str,
-    layer: Layer,
-    interpolator: Interpolator,
-    table: gpd.GeoDataFrame,
-    days: Array | None,
-    argument: str = "points",
-) -> Column:
-    def place(x: Array, y: Array) -> tuple[Array, Array, Array]:
-        rows, columns = layer.grid.locate(x, y, table.crs.to_wkt())
-        rows, columns = snapped(rows), layer.grid.nearest_turn(snapped(columns))
-        return rows, columns, interpolator.off_grid(rows, columns)
-
-    x, y = table.geometry.x.to_numpy(), table.geometry.y.to_numpy()
-    rows, columns, off_grid = place(x, y)
-    if off_grid.size and off_grid.all():
-        hint = "Check the points' `x`, `y` and `crs`."
-        if not place(y, x)[2].all():
-            hint = "Their x and y look swapped: exchange `x` and `y`."
-        raise InputError(f"No point lies on '{name}', which is {layer.grid}. {hint}", argument)
-    reasons = {"without coordinates": np.isnan(x + y), "outside the raster": off_grid}
-    steps = np.zeros(len(table), int)
-    if layer.times is not None and days is not None:
-        steps, last_steps = layer.times.locate(days[0]), layer.times.locate(days[1] - DAY)
-        lengths = days[1] - days[0]
-        too_vague = (lengths > DAY) & (lengths > (layer.times.ends - layer.times.starts).max())
-        if too_vague.any() and (too_vague | np.isnat(lengths)).all():
-            raise InputError(
-                f"The points are dated only to a month or a year, but '{name}' has {layer.times}. "
-                "Use `aggregate` to give it the same periods.",
-                "rasters",
-            )
-        reasons |= {"without a date": np.isnat(lengths), "dated too coarsely": too_vague}
-        reasons["on a date that it lacks"] = (steps < 0) | (steps != last_steps)
-    usable, excluded = np.ones(len(table), bool), {}
-    for reason, applies in reasons.items():
-        excluded[reason] = int((usable & applies).sum())
-        usable &= ~applies
-    wanted = np.flatnonzero(usable)
-    wanted = wanted[np.argsort(rows[wanted], kind="stable")]
-    values, distances = np.full(len(table), np.nan, np.float32), np.full(len(table), np.nan)
-    return Column(
-        name, layer, interpolator, rows, columns, steps, wanted, values, distances, excluded
-    )
-
-
-def report(column: Column, noun: str) -> None:
-    found, total = int((~np.isnan(column.values)).sum()), column.values.size
-    reach = f"with only nodata within {column.interpolator.reach:.0f} m"
-    counts = column.excluded | {reach: column.wanted.size - found}
-    message = f"'{column.name}' has a value at {found} of {total} {noun}"
-    if moved := int((column.distances > 0).sum()):
-        message += f", {moved} of them from up to {np.nanmax(column.distances):.0f} m away"
-    if found < total:
-        message += ". The rest: " + ", ".join(f"{n} {why}" for why, n in counts.items() if n)
-    logger.log(logging.WARNING if found < total else logging.INFO, "%s.", message)

@@ -28,49 +28,48 @@ _PROBES = 129
 def covering(source: Grid, crs: str | None, resolution: float | str | None) -> Grid:
     """In the source's own CRS it starts from the source's corner, and otherwise from the origin."""
     x, y, own = _outline(source)
-    middle = (
-        [float(np.nanmedian(each)) for each in reproject(x, y, own, LONGITUDE_LATITUDE)]
-        if crs
-        else []
-    )
     if str(crs).lower() == "utm":
-        crs = f"EPSG:{(32601 if middle[1] >= 0 else 32701) + int((middle[0] + 180) % 360 // 6)}"
+        crs = _utm_zone(x, y, own)
     wkt = own if crs is None else parse_crs(crs).to_wkt()
     is_same = source.mesh is None and same_crs(wkt, own)
     if is_same and resolution is None:
         return source
     x, y = reproject(x, y, own, wkt)
-    unit_metres = (
-        0 if parse_crs(wkt).is_geographic else parse_crs(wkt).axis_info[0].unit_conversion_factor
-    )
+    is_geographic = parse_crs(wkt).is_geographic
+    axis = parse_crs(wkt).axis_info[0]
+    unit_metres = 0 if is_geographic else axis.unit_conversion_factor
     if not max(np.ptp(x), np.ptp(y)) * unit_metres <= _WIDEST_MAP_METRES:
         raise InputError(
             f"The raster, {source}, reaches beyond where {crs} holds. Cut it with `clip`.", "crs"
         )
-    if (is_geographic := parse_crs(wkt).is_geographic) and not is_same:
+    if is_geographic and not is_same:
         x, y = _round_the_globe(source, x, y)
     elif not is_same and not source.wraps and np.diff(np.sort(x)).max() > np.ptp(x) / 2:
         logger.warning("The raster crosses the edge of %s, so its grid spans that whole map.", crs)
-    bounds = x.min(), y.min(), x.max(), y.max()
-    side = _side(source, wkt, resolution, bounds)
-    west, north = (
-        (source.west, source.north)
-        if is_same
-        else (math.floor(bounds[0] / side + 1e-6) * side, math.ceil(bounds[3] / side - 1e-6) * side)
-    )
-    north = min(north, max(90, bounds[3])) if is_geographic else north
-    height, width = (
-        max(math.ceil(x / side - 1e-6), 1) for x in (north - bounds[1], bounds[2] - west)
-    )
-    width = min(width, math.ceil(360 / side - 1e-6)) if is_geographic else width
-    unit = parse_crs(wkt).axis_info[0].unit_name
+    west, south, east, north = x.min(), y.min(), x.max(), y.max()
+    side = _side(source, wkt, resolution, ((west + east) / 2, (south + north) / 2))
+    if is_same:
+        left, top = source.west, source.north
+    else:
+        left, top = math.floor(west / side + 1e-6) * side, math.ceil(north / side - 1e-6) * side
+    if is_geographic:
+        top = min(top, max(90, north))
+    height, width = (max(math.ceil(span / side - 1e-6), 1) for span in (top - south, east - left))
+    if is_geographic:
+        width = min(width, math.ceil(360 / side - 1e-6))
     if max(height, width) > _MOST_CELLS_ACROSS or (is_geographic and side > 20):
         raise InputError(
-            f"A `resolution` of {side:g} {unit}s gives {height} x {width} cells. A plain number is "
-            "in the CRS's own unit, so give a length such as '250 m'.",
+            f"A `resolution` of {side:g} {axis.unit_name}s gives {height} x {width} cells. "
+            "A plain number is in the CRS's own unit, so give a length such as '250 m'.",
             "resolution",
         )
-    return Grid(wkt, float(west), float(north), side, side, height, width)
+    return Grid(wkt, float(left), float(top), side, side, height, width)
+
+
+def _utm_zone(x: Array, y: Array, wkt: str) -> str:
+    longitude, latitude = map(np.nanmedian, reproject(x, y, wkt, LONGITUDE_LATITUDE))
+    first_zone = 32601 if latitude >= 0 else 32701
+    return f"EPSG:{first_zone + int((longitude + 180) % 360 // 6)}"
 
 
 def _outline(source: Grid) -> tuple[Array, Array, str]:
@@ -97,7 +96,7 @@ def _round_the_globe(source: Grid, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _side(
-    source: Grid, wkt: str, resolution: float | str | None, bounds: tuple[float, ...]
+    source: Grid, wkt: str, resolution: float | str | None, middle: tuple[float, float]
 ) -> float:
     is_geographic = parse_crs(wkt).is_geographic
     plain = re.fullmatch(_NUMBER_OR_ANGLE, str(resolution).strip().lower())
@@ -110,18 +109,14 @@ def _side(
     else:
         # Measured on the new grid, where a unit of a projection need not be a true metre.
         unit = 1e-3 if is_geographic else 1.0
-        probe = Grid(
-            wkt, (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2, unit, unit, 1, 1
-        )
+        probe = Grid(wkt, *middle, unit, unit, 1, 1)
         if resolution is None:
             area = middle_cell_area(source)
             side = float(f"{unit * math.sqrt(area) / typical_cell_metres(probe):.3g}")
+        elif is_geographic:
+            side = parse_length(resolution, "resolution") / (typical_cell_metres(probe) / unit)
         else:
-            nominal = (
-                typical_cell_metres(probe) / unit
-                if is_geographic
-                else parse_crs(wkt).axis_info[0].unit_conversion_factor
-            )
+            nominal = parse_crs(wkt).axis_info[0].unit_conversion_factor
             side = parse_length(resolution, "resolution") / nominal
     if not 0 < side < math.inf:
         raise InputError(f"`resolution` must be above zero, not {resolution}.", "resolution")

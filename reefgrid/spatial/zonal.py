@@ -82,24 +82,14 @@ def zonal(
     )
     place_tables.require_room(labels, len(times) if times else 1, len(names))
     levels = () if level is None else (level,)
-    requests = dict(
-        zip(
-            layers,
-            requests_for(list(layers.values()), shapes, hows, max_distance, percentile, levels),
-            strict=True,
-        )
-    )
-    found: dict[str, Statistics] = {}
-    for is_series in (False, True):
-        if group := {name: x for name, x in requests.items() if bool(x.layer.times) == is_series}:
-            found |= zip(group, whole_series(list(group.values())), strict=True)
+    requests = requests_for(list(layers.values()), shapes, hows, max_distance, percentile, levels)
+    found = _read_all(dict(zip(layers, requests, strict=True)))
     columns = {}
     for (name, statistic), column in names.items():
-        values = found[name][statistic + "_0" * statistic.endswith("_above")]
-        meaning = layers[name].meaning
-        columns[column] = (
-            place_tables.as_column(values, meaning) if statistic in _IN_OWN_UNITS else values
-        )
+        values = found[name][f"{statistic}_0" if statistic.endswith("_above") else statistic]
+        if statistic in _IN_OWN_UNITS:
+            values = place_tables.as_column(values, layers[name].meaning)
+        columns[column] = values
     if times:
         result = place_tables.by_place_and_step(labels, times, columns)
     else:
@@ -109,6 +99,15 @@ def zonal(
         if len(dates) == 1:  # Such as the latest, which the table would not otherwise show.
             result["raster_date" if "date" in result else "date"] = dates.pop()
     return place_tables.with_files(result, table, layers.values())
+
+
+def _read_all(requests: Mapping[str, Request]) -> dict[str, Statistics]:
+    """The static rasters in one pass, and the time series in another."""
+    found: dict[str, Statistics] = {}
+    for is_series in (False, True):
+        if group := {name: x for name, x in requests.items() if bool(x.layer.times) == is_series}:
+            found |= zip(group, whole_series(list(group.values())), strict=True)
+    return found
 
 
 def zone_shapes(zones: Any, buffer: float | str | None, argument: str) -> tuple[Any, Any]:
@@ -176,10 +175,8 @@ def by_span(requests: Sequence[Request], spans: Sequence[Array]) -> Iterator[lis
 def whole_series(requests: Sequence[Request]) -> list[Statistics]:
     """Each request's statistics at all the steps that the layers share."""
     layer = requests[0].layer
-    spans = (
-        split_at_changes(layer.steps, year_numbers(layer.times.starts))
-        if layer.times
-        else [layer.steps]
-    )
+    spans = [layer.steps]
+    if layer.times:
+        spans = split_at_changes(layer.steps, year_numbers(layer.times.starts))
     parts = list(zip(*by_span(requests, spans), strict=True))
     return [{key: np.concatenate([x[key] for x in each]) for key in each[0]} for each in parts]

@@ -27,7 +27,8 @@ class Ranking:
     def __init__(self, zones: Zones) -> None:
         cells = box_cells(boxes_in(zones.boxes, zones.grid.window)[1])
         require_memory(f"Ranking {cells} cells", _BYTES_PER_CELL * cells, "or ask for the mean")
-        self.cover, self._count = zones.cover(zones.grid.window), zones.count
+        self.cover = zones.cover(zones.grid.window)
+        self._count = zones.count
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._entries: dict[Window, Array] = {}
         self._records: list[tuple[int, int, int, Array]] = []
@@ -38,9 +39,8 @@ class Ranking:
     def add(self, first: int, window: Window, values: Array) -> None:
         if window not in self._entries:
             self._entries[window] = np.flatnonzero(self.cover.is_in(window))
-        self._records.append(
-            (first, first + len(values), self._spool.tell(), self._entries[window])
-        )
+        record = first, first + len(values), self._spool.tell(), self._entries[window]
+        self._records.append(record)
         with writing(Path(tempfile.gettempdir())):
             self._spool.write(values.tobytes())
             self._spool.flush()
@@ -61,9 +61,8 @@ class Ranking:
                 with lock:
                     self._spool.seek(offset + 4 * (low - first) * entries.size)
                     stored = self._spool.read(4 * (high - low) * entries.size)
-                values[low - start : high - start, entries] = np.frombuffer(
-                    stored, np.float32
-                ).reshape(high - low, entries.size)
+                part = np.frombuffer(stored, np.float32).reshape(high - low, entries.size)
+                values[low - start : high - start, entries] = part
             out[:, start:stop, self.cover.zones] = self._ranked(values, np.array(shares))
 
         scratch = 40 * together * self.cover.rows.size
@@ -77,7 +76,6 @@ class Ranking:
         for start, stop in itertools.pairwise(cover.starts.tolist()):
             order[:, start:stop] = start + values[:, start:stop].argsort(axis=1)
         out = np.empty((shares.size + 1, len(values), cover.zones.size), np.float32)
-        kernels.rank_zones(
-            np.take_along_axis(values, order, 1), cover.starts, cover.areas[order], shares, out
-        )
+        ordered = np.take_along_axis(values, order, 1)
+        kernels.rank_zones(ordered, cover.starts, cover.areas[order], shares, out)
         return out

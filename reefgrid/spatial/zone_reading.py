@@ -77,7 +77,8 @@ def read_zones(requests: Sequence[Request], spans: Sequence[Array]) -> Iterator[
 
 
 def _folder(request: Request, steps: Array) -> Any:
-    zones, options = request.zones, (request.hows, request.percentile, request.levels)
+    zones = request.zones
+    options = request.hows, request.percentile, request.levels
     shapes = zones.count, zones.owners, zones.rings, zones.ring_starts, zones.points
     return stage_folder([(request.layer, steps)], request.interpolator, options, *shapes)
 
@@ -122,9 +123,10 @@ def _job(group: list[tuple[int, Request, Cover | None]], steps: Array) -> Job:
                 reader = _Reader(index, request, window, whole)
                 for block in plan.blocks(request.layer, window, wanted):
                     first = int(np.searchsorted(steps, block[0]))
-                    tasks.append(Task(reader, cover, first, series.take(block)))
-                    tasks[-1].nbytes = block.size * reader.bytes_per_step
-                    tasks[-1].scratch = blocks.block_bytes(block.size, window)
+                    task = Task(reader, cover, first, series.take(block))
+                    task.nbytes = block.size * reader.bytes_per_step
+                    task.scratch = blocks.block_bytes(block.size, window)
+                    tasks.append(task)
         return tasks
 
     step_bytes = sum(
@@ -164,29 +166,36 @@ class _Reader:
         (cover, cells), request = covering, self._request
         if blocks.is_empty(block):
             return None
-        block, levels = blocks.dense(block), np.array(request.levels, np.float32)
+        block = blocks.dense(block)
+        levels = np.array(request.levels, np.float32)
         values = blocks.by_step(block)
         sums = np.empty((kernels.ABOVE + levels.size, len(block), cover.zones.size))
         kernels.sum_zones(values, cover.starts, cells, cover.shares, cover.areas, levels, sums)
+        reached = self._reach(block, cover.zones, sums[kernels.AREA])
+        ranked = None if self._ranked is None else values.take(self._ranked, axis=1)
+        return _Partial(self._index, first, self._window, cover.zones, sums, reached, ranked)
+
+    def _reach(
+        self, block: Array, summed: Array, areas: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """`_Partial.reached`, given the (step, zone) `areas` with a value in the `summed` zones."""
         has_value = np.zeros((len(block), self._anchored.size), bool)
-        _, anchored, covered = np.intersect1d(
-            self._anchored, cover.zones, True, return_indices=True
-        )
-        has_value[:, anchored] = sums[kernels.AREA][:, covered] > 0
+        _, anchored, covered = np.intersect1d(self._anchored, summed, True, return_indices=True)
+        has_value[:, anchored] = areas[:, covered] > 0
         steps, lacking = (each.copy() for each in np.nonzero(~has_value))
-        zones, distances = self._anchored[lacking], np.empty(steps.size)
-        rows, columns = request.zones.anchors[zones].T.copy()
-        nearest = request.interpolator.read(
+        zones = self._anchored[lacking]
+        rows, columns = self._request.zones.anchors[zones].T.copy()
+        distances = np.empty(steps.size)
+        nearest = self._request.interpolator.read(
             self._window.corner, block, steps, rows, columns, distances
         )
-        ranked = None if self._ranked is None else values.take(self._ranked, axis=1)
-        reached = steps, zones, nearest, distances
-        return _Partial(self._index, first, self._window, cover.zones, sums, reached, ranked)
+        return steps, zones, nearest, distances
 
 
 class _Tally:
     def __init__(self, request: Request, n_steps: int) -> None:
-        self._request, shape = request, (n_steps, request.zones.count)
+        self._request = request
+        shape = n_steps, request.zones.count
         self._sums = np.zeros((kernels.ABOVE + len(request.levels), *shape))
         self._sums[kernels.LOWEST], self._sums[kernels.HIGHEST] = np.inf, -np.inf
         self._nearest, self._distances = np.full(shape, np.nan, np.float32), np.full(shape, np.inf)
@@ -226,10 +235,8 @@ class _Tally:
             }
             for number, (level, each) in enumerate(zip(request.levels, above, strict=True)):
                 found[f"area_above_{number}"] = each / 1e6, unknown
-                found[f"share_above_{number}"] = (
-                    each / area,
-                    (nearest > np.float32(level)) + 0 * nearest,
-                )
+                nearest_is_above = (nearest > np.float32(level)) + 0 * nearest
+                found[f"share_above_{number}"] = each / area, nearest_is_above
         shares = [0.5, (request.percentile or 0) / 100]
         ranks = ranking.finish(len(area), shares) if ranking else [unknown] * len(_RANKED)
         found |= {name: (each, nearest) for name, each in zip(_RANKED, ranks, strict=True)}

@@ -66,28 +66,35 @@ def autocorrelation(
     rows = np.zeros((2, len(_COLUMNS)))
     counts = (0, 0)
     if not is_rehearsing():
-        k = min(8, found.values.size - 2) if neighbours is None else neighbours
-        links = (
-            found.nearest(k) if metres is None else found.within(metres, "radius", coincident=False)
-        )
-        each = links.sum(axis=1)
-        if not links.nnz:
-            raise InputError(f"No two points are within {metres:g} m. Widen `radius`.", "radius")
-        if alone := int((each == 0).sum()):
-            logger.warning(
-                "%d points have no neighbour, and count only in the mean and variance.", alone
-            )
-        w = links if weights == "binary" else sparse.diags_array(1 / each.clip(1)) @ links
-        rows, counts = _tests(w.tocoo(), found.values), (found.values.size, links.nnz)
+        links = _links(found, neighbours, metres)
+        w = links
+        if weights != "binary":
+            w = sparse.diags_array(1 / links.sum(axis=1).clip(1)) @ links
+        rows = _tests(w.tocoo(), found.values)
+        counts = found.values.size, links.nnz
     table = pd.DataFrame(rows, columns=_COLUMNS).assign(n=counts[0], links=counts[1])
     table.insert(0, "statistic", ["moran_i", "geary_c"])
     return with_files(table, points, [model] if model else [])
 
 
+def _links(found: Observations, neighbours: int | None, metres: float | None) -> Any:
+    if metres is None:
+        return found.nearest(min(8, found.values.size - 2) if neighbours is None else neighbours)
+    links = found.within(metres, "radius", coincident=False)
+    if not links.nnz:
+        raise InputError(f"No two points are within {metres:g} m. Widen `radius`.", "radius")
+    if alone := int((links.sum(axis=1) == 0).sum()):
+        message = "%d points have no neighbour, and count only in the mean and variance."
+        logger.warning(message, alone)
+    return links
+
+
 def _tests(w: Any, values: Any) -> Any:
     """Cliff and Ord's moments."""
     n, d = float(values.size), values - values.mean()
-    s0, s1, s2 = w.sum(), (w + w.T).power(2).sum() / 2, ((w.sum(axis=0) + w.sum(axis=1)) ** 2).sum()
+    s0 = w.sum()
+    s1 = (w + w.T).power(2).sum() / 2
+    s2 = ((w.sum(axis=0) + w.sum(axis=1)) ** 2).sum()
     kurtosis, mean_i = n * (d**4).sum() / (d @ d) ** 2, -1 / (n - 1)
     moran = n / s0 * (w.data @ (d[w.row] * d[w.col])) / (d @ d)
     moran_normal = (n * n * s1 - n * s2 + 3 * s0**2) / (s0**2 * (n * n - 1)) - mean_i**2
@@ -111,14 +118,6 @@ def _tests(w: Any, values: Any) -> Any:
         z = excess / np.sqrt(variance)
         return [variance, z, 2 * special.ndtr(-abs(z))]
 
-    return np.array(
-        [
-            [
-                moran,
-                mean_i,
-                *test(moran - mean_i, moran_random),
-                *test(moran - mean_i, moran_normal),
-            ],
-            [geary, 1, *test(1 - geary, geary_random), *test(1 - geary, geary_normal)],
-        ]
-    )
+    moran_tests = test(moran - mean_i, moran_random) + test(moran - mean_i, moran_normal)
+    geary_tests = test(1 - geary, geary_random) + test(1 - geary, geary_normal)
+    return np.array([[moran, mean_i, *moran_tests], [geary, 1, *geary_tests]])

@@ -12,8 +12,8 @@ from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
-from reefgrid.spatial.distribution import Histogram, histogram, refined, summary_of
-from reefgrid.spatial.neighbourhoods import Disc
+from reefgrid.spatial.discs import Disc
+from reefgrid.spatial.distribution import Histogram, Summary, histogram, refined, summary_of
 from reefgrid.tiling.layer import Layer, require_static
 from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import (
@@ -80,35 +80,30 @@ def getis_ord(
         )
     layer = require_static(as_layer(data, "data"), "data")
     disc = Disc.of(layer, 0, 1.5 if radius is None else radius, "radius")
-    summary = summary_of(layer, "data").require_spread(layer, "data")
-    scale = _STEPS_PER_DEVIATION / summary.deviation()
+    summary = summary_of(layer, "data")
+    z = _z_scores(layer, disc, summary)
+    if output == "z":
+        return z
+    is_corrected = correction != "none" and not is_rehearsing()
+    limits = _raster_limits(z, summary.n) if is_corrected else _UNCORRECTED
+    labels = tuple(enumerate(_LABELS, -3))
+    meaning = Meaning("gi_class", None, "Getis-Ord Gi* classes", "classes", labels=labels)
+    return Mapped(
+        lambda window, block: _classes(block, limits), [z], meaning, identity=limits, copies=5
+    )
+
+
+def _z_scores(layer: Layer, disc: Disc, summary: Summary) -> Layer:
     function = functools.partial(
         disc.reduce,
         discs.GETIS_ORD,
-        scale=scale,
+        scale=_STEPS_PER_DEVIATION / summary.deviation(),
         factor=1 / summary.deviation(),
         offset=summary.mean,
         population=summary.n,
     )
-    z = Mapped(
-        function,
-        [layer],
-        Meaning("gi_z", "1", "Getis-Ord Gi*"),
-        identity=(disc, summary),
-        halo=disc.margins,
-        copies=6,
-    )
-    if output == "z":
-        return z
-    limits = (
-        _UNCORRECTED if correction == "none" or is_rehearsing() else _raster_limits(z, summary.n)
-    )
-    meaning = Meaning(
-        "gi_class", None, "Getis-Ord Gi* classes", "classes", labels=tuple(enumerate(_LABELS, -3))
-    )
-    return Mapped(
-        lambda window, block: _classes(block, limits), [z], meaning, identity=limits, copies=5
-    )
+    meaning = Meaning("gi_z", "1", "Getis-Ord Gi*")
+    return Mapped(function, [layer], meaning, identity=(disc, summary), halo=disc.margins, copies=6)
 
 
 def _raster_limits(z: Layer, count: int) -> list[float]:
@@ -155,12 +150,14 @@ def _of_table(data: Any, radius: float | str | None, value: str | None, correcti
         raise InputError(
             "Give `value`: the column, or an expression, whose clusters to find.", "data"
         )
-    table, found = with_shapes(data, "data"), Observations.of(data, value, None, "data")
+    table = with_shapes(data, "data")
+    found = Observations.of(data, value, None, "data")
     require_new_columns(table, ["gi_z", "gi_p", "gi_class"], "Rename it.")
     metres = found.farthest_from_any() if radius is None else parse_length(radius, "radius")
     if radius is None:
         logger.info("Gi* takes a `radius` of %.0f m, which gives every place a neighbour.", metres)
-    links, n = found.within(metres, "radius", coincident=True), found.values.size
+    links = found.within(metres, "radius", coincident=True)
+    n = found.values.size
     standard = (found.values - found.values.mean()) / found.values.std()
     weights = 1 + links.sum(axis=1)
     z = np.full(len(table), np.nan)

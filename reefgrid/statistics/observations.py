@@ -36,34 +36,16 @@ class Observations:
     @classmethod
     def of(cls, data: Any, value: str | None, model: Any, argument: str) -> "Observations":
         table = with_shapes(data, argument)
-        if (value is None) == (model is None):
-            raise InputError(
-                "Give either `value`, a column or an expression, or a `model` for its residuals."
-            )
-        if model is None:
-            values = _numbers(table, str(value), "value")
-        elif not hasattr(model, "response"):
-            raise InputError(
-                "`model` must come from `fit`. For another, give its residuals as `value`.", "model"
-            )
-        else:
-            values = (
-                _numbers(table, model.response, "model")
-                - predict(model, table)["prediction"].to_numpy()
-            )
+        values = _values(table, value, model)
         if is_rehearsing():  # The values may be a stand-in's.
             steps = np.arange(FEWEST, dtype=float)
-            return cls(
-                Space(table.crs.to_wkt(), True), np.outer(steps, [1, 0, 0]), steps, np.arange(0)
-            )
+            plane = Space(table.crs.to_wkt(), is_flat=True)
+            return cls(plane, np.outer(steps, [1, 0, 0]), steps, np.arange(0))
         x, y, wkt = middles(table.geometry)
         rows = np.flatnonzero(np.isfinite(values + x + y))
         if rows.size < len(table):
-            logger.warning(
-                "Left out %d of %d rows, which lack a place or a value.",
-                len(table) - rows.size,
-                len(table),
-            )
+            message = "Left out %d of %d rows, which lack a place or a value."
+            logger.warning(message, len(table) - rows.size, len(table))
         if rows.size < FEWEST or not np.ptp(values[rows]):
             raise InputError(
                 f"This needs {FEWEST} or more places whose values vary, "
@@ -81,9 +63,8 @@ class Observations:
         self._require_room(int(tree.count_neighbors(tree, reach)), argument)
         first, second = tree.query_pairs(reach, output_type="ndarray").T
         is_kept = coincident | (self.places[first] != self.places[second]).any(axis=1)
-        half = sparse.coo_array(
-            (np.ones(is_kept.sum()), (first[is_kept], second[is_kept])), (count, count)
-        )
+        pairs = first[is_kept], second[is_kept]
+        half = sparse.coo_array((np.ones(is_kept.sum()), pairs), (count, count))
         return (half + half.T).tocsr()
 
     def nearest(self, k: int) -> Any:
@@ -104,16 +85,15 @@ class Observations:
         apart = np.linalg.norm(self.places[first] - self.places[second], axis=1)
         is_tied = apart >= last[first] - _TIE_METRES
         shares = (k - np.bincount(first, ~is_tied)) / np.bincount(first, is_tied)
-        return sparse.csr_array(
-            (np.where(is_tied, shares[first], 1), (first, second)), (count, count)
-        )
+        weights = np.where(is_tied, shares[first], 1)
+        return sparse.csr_array((weights, (first, second)), (count, count))
 
     def farthest_from_any(self) -> float:
         """The least distance that gives every point a neighbour."""
         distinct = np.unique(self.places, axis=0)
-        apart = (
-            spatial.KDTree(distinct).query(distinct, 2)[0][:, 1].max() if len(distinct) > 1 else 0
-        )
+        if len(distinct) < 2:
+            return 0.0
+        apart = spatial.KDTree(distinct).query(distinct, 2)[0][:, 1].max()
         return float(self.space.over_ground(apart))
 
     @staticmethod
@@ -123,10 +103,25 @@ class Observations:
         )
 
 
+def _values(table: Any, value: str | None, model: Any) -> Array:
+    """A column, an expression, or a model's residuals."""
+    if (value is None) == (model is None):
+        raise InputError(
+            "Give either `value`, a column or an expression, or a `model` for its residuals."
+        )
+    if model is None:
+        return _numbers(table, str(value), "value")
+    if not hasattr(model, "response"):
+        raise InputError(
+            "`model` must come from `fit`. For another, give its residuals as `value`.", "model"
+        )
+    observed = _numbers(table, model.response, "model")
+    return observed - predict(model, table)["prediction"].to_numpy()
+
+
 def _numbers(table: Any, text: str, argument: str) -> Array:
-    values = (
-        numeric_column(table, text, argument) if text in table else evaluate(table, text, argument)
-    )
+    read = numeric_column if text in table else evaluate
+    values = read(table, text, argument)
     if values.dtype == object:
         raise InputError(f"'{text}' gives text, and this needs numbers.", argument)
     return np.asarray(values, float)

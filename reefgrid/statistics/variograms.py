@@ -70,10 +70,8 @@ def variogram(
     max_points
         Of more points or cells than this, about so many are drawn at random, the same each time.
     """
-    last, step = (
-        None if x is None else parse_length(x, name)
-        for name, x in (("cutoff", cutoff), ("width", width))
-    )
+    last = None if cutoff is None else parse_length(cutoff, "cutoff")
+    step = None if width is None else parse_length(width, "width")
     if max_points < 100 or 0 in (last, step):
         raise InputError("`cutoff` and `width` must be above 0, and `max_points` at least 100.")
     layer = as_layer(data, "data") if is_raster(data) else None
@@ -82,46 +80,33 @@ def variogram(
             "`value` and `model` apply to a table, and `data` is a raster. Leave them out.", "data"
         )
     found = _cells(layer, max_points) if layer else Observations.of(data, value, model, "data")
-    sums = (
-        np.ones((3, 3))
-        if is_rehearsing()
-        else _binned(found, last, step, max_points if layer is None else math.inf)
-    )
+    most = max_points if layer is None else math.inf  # A raster's cells are already drawn.
+    sums = np.ones((3, 3)) if is_rehearsing() else _binned(found, last, step, most)
     pairs, distances, squares = sums[:, sums[0] > 0]
     if not pairs.size:
         raise InputError("No two points are within the `cutoff`. Widen it.", "cutoff")
     columns = {
         "distance_m": found.space.over_ground(distances / pairs),
         "semivariance": squares / pairs / 2,
+        "pairs": pairs.astype(int),
     }
-    return with_files(
-        pd.DataFrame(columns | {"pairs": pairs.astype(int)}), data, [x for x in (layer, model) if x]
-    )
+    return with_files(pd.DataFrame(columns), data, [x for x in (layer, model) if x])
 
 
 def _cells(layer: Layer, most: int) -> Observations:
     require_static(layer, "data")
     grid = layer.grid.require_regular(layer, "data")
-    count = summary_of(layer, "data").require_spread(layer, "data").n
+    count = summary_of(layer, "data").n
     numbers = values = np.arange(0)
     if not is_rehearsing():
-        numbers, values = survey(
-            [layer],
-            functools.partial(_draw, grid.width, most / count),
-            _joined,
-            "cells",
-            most,
-            copies=14,
-        )
+        per_block = functools.partial(_draw, grid.width, most / count)
+        numbers, values = survey([layer], per_block, _joined, "cells", most, copies=14)
     if count > most:
         logger.info("The variogram of '%s' uses %d of its %d cells.", layer, numbers.size, count)
-    space, (rows, columns) = Space.of(grid), np.divmod(numbers, grid.width)
-    return Observations(
-        space,
-        space.places(*grid.coordinates(rows + 0.5, columns + 0.5), grid.wkt).T,
-        values.astype(float),
-        numbers,
-    )
+    space = Space.of(grid)
+    rows, columns = np.divmod(numbers, grid.width)
+    places = space.places(*grid.coordinates(rows + 0.5, columns + 0.5), grid.wkt)
+    return Observations(space, places.T, values.astype(float), numbers)
 
 
 def _draw(
@@ -149,15 +134,16 @@ def _binned(found: Observations, cutoff: float | None, width: float | None, most
         raise InputError(
             f"Bins of {width:g} m up to {cutoff:g} m are over {_MOST_BINS}. Widen `width`.", "width"
         )
-    edges = found.space.straight(
-        np.append(width * np.arange(math.ceil(cutoff / width - 1e-9)), cutoff)
-    )
+    starts = width * np.arange(math.ceil(cutoff / width - 1e-9))
+    edges = found.space.straight(np.append(starts, cutoff))
     # Sorted along the longest axis, most pairs beyond the cutoff are never looked at.
     order = np.argsort(places[:, extents.argmax()], kind="stable")
-    places, values = np.roll(places[order], -extents.argmax(), axis=1).T.copy(), values[order]
+    places = np.roll(places[order], -extents.argmax(), axis=1).T.copy()
+    values = values[order]
 
     def pair(first: int, last: int) -> Array:
-        nearest.bin_pairs(places, values, first, last, edges, sums := np.zeros((3, edges.size - 1)))
+        sums = np.zeros((3, edges.size - 1))
+        nearest.bin_pairs(places, values, first, last, edges, sums)
         return sums
 
     spans = itertools.pairwise([*range(0, values.size, _POINTS_PER_TASK), values.size])
@@ -178,34 +164,14 @@ def spherical_fit(variogram: Table) -> Table:
         From `variogram`, with three or more bins.
     """
     table = as_table(variogram, "variogram")
-    distances, observed = (
-        numeric_column(table, x, "variogram") for x in ("distance_m", "semivariance")
-    )
+    distances = numeric_column(table, "distance_m", "variogram")
+    observed = numeric_column(table, "semivariance", "variogram")
     if (distances > 0).sum() < 3 or not np.isfinite(distances + observed).all():
         raise InputError(
             "A fit needs three or more bins with values. Lessen the variogram's `width`.",
             "variogram",
         )
-
-    def solve(logarithm: float) -> tuple[Any, float]:
-        share = np.minimum(distances / math.exp(logarithm), 1)
-        sills, residual = optimize.nnls(
-            np.column_stack([np.ones_like(share), 1.5 * share - 0.5 * share**3]), observed
-        )
-        return sills, residual**2
-
-    # Given the range, the rest is linear. The sum of squares may dip more than once along it.
-    tried = np.linspace(
-        math.log(distances[distances > 0].min()), math.log(_LONGEST_RANGE * distances.max()), 400
-    )
-    best = int(np.argmin([solve(each)[1] for each in tried]))
-    around = tried[max(best - 1, 0)], tried[min(best + 1, tried.size - 1)]
-    logarithm = optimize.minimize_scalar(
-        lambda x: solve(x)[1], bounds=around, options={"xatol": 1e-10}
-    ).x
-    (nugget, partial), squares = solve(logarithm)
-    reach = math.exp(logarithm) if partial > 1e-9 * nugget and best else 0.0
-    nugget, partial = (nugget, partial) if reach else (nugget + partial, 0.0)
+    nugget, partial, reach, squares = _least_squares(distances, observed)
     if reach > distances.max():
         logger.warning(
             "The variogram is still rising at its cutoff, so its range and sill are extrapolated."
@@ -218,3 +184,24 @@ def spherical_fit(variogram: Table) -> Table:
         "sum_of_squares": squares,
     }
     return with_files(pd.DataFrame([row]), table, [])
+
+
+def _least_squares(distances: Array, observed: Array) -> tuple[float, float, float, float]:
+    """The nugget, the partial sill, the range and the sum of squares."""
+
+    def solve(log_range: float) -> tuple[Any, float]:
+        share = np.minimum(distances / math.exp(log_range), 1)
+        terms = np.column_stack([np.ones_like(share), 1.5 * share - 0.5 * share**3])
+        sills, residual = optimize.nnls(terms, observed)
+        return sills, residual**2
+
+    # Given the range, the rest is linear. The sum of squares may dip more than once along it.
+    shortest, longest = distances[distances > 0].min(), _LONGEST_RANGE * distances.max()
+    tried = np.linspace(math.log(shortest), math.log(longest), 400)
+    best = int(np.argmin([solve(each)[1] for each in tried]))
+    around = tried[max(best - 1, 0)], tried[min(best + 1, tried.size - 1)]
+    found = optimize.minimize_scalar(lambda x: solve(x)[1], bounds=around, options={"xatol": 1e-10})
+    (nugget, partial), squares = solve(found.x)
+    if best and partial > 1e-9 * nugget:
+        return nugget, partial, math.exp(found.x), squares
+    return nugget + partial, 0.0, 0.0, squares  # It is level from the first bin on.

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ def depth_mask(
         Below the surface, in metres or as lengths such as "100 ft". By default, all that is sea.
     """
     layer = signed(elevation, positive)
-    check, metres = SignCheck(layer), metres_per_height(layer)
+    check = SignCheck(layer)
+    metres = metres_per_height(layer)
     top = parse_length(shallowest, "shallowest")
     bottom = math.inf if deepest is None else parse_length(deepest, "deepest")
     if top > bottom:
@@ -88,35 +90,17 @@ def benthic_zones(
     layers = {
         "broad_bpi": as_layer(broad_bpi, "broad_bpi"),
         "fine_bpi": as_layer(fine_bpi, "fine_bpi"),
+        "slope": as_layer(slope, "slope"),
+        "elevation": signed(elevation, positive),
     }
-    layers |= {"slope": as_layer(slope, "slope"), "elevation": signed(elevation, positive)}
-    common_grid(layers, "Derive them all from one raster.")
-    if layers["slope"].meaning.kind == "angle":
-        raise InputError(
-            f"'{layers['slope']}' holds bearings. Give the result of `slope`.", "slope"
-        )
-    for name in ("broad_bpi", "fine_bpi"):
-        if layers[name].meaning.units == "m":
-            message = f"'{layers[name]}' is in metres, but a dictionary's bounds are standardised."
-            raise InputError(f"{message} Pass it through `standardised_bpi`.", name)
+    _check_measures(layers)
     check = SignCheck(layers["elevation"]) if np.isfinite(bounds[:, -1]).any() else None
     sign = np.float32((check.sign if check else 1) * (1 if (bounds[:, -1] < 0).any() else -1))
 
     def classify(window: Window, *measures: Array) -> Array:
         if check:
             check(measures[-1])
-        values = np.broadcast_arrays(*measures[:-1], sign * measures[-1])
-        out = np.zeros(values[0].shape, np.float32)
-        for code, row in zip(codes[::-1], bounds[::-1], strict=True):
-            fits = np.ones(out.shape, bool)
-            for each, (low, high) in zip(values, row, strict=True):
-                if not np.isnan(low):
-                    fits &= each >= low if np.isnan(high) else each > low
-                if not np.isnan(high):
-                    fits &= each <= high if np.isnan(low) else each < high
-            np.copyto(out, np.float32(code), where=fits)
-        np.copyto(out, np.nan, where=functools.reduce(np.logical_or, map(np.isnan, values)))
-        return out
+        return _first_fit(codes, bounds, np.broadcast_arrays(*measures[:-1], sign * measures[-1]))
 
     labels = dict(zip([0, *codes.tolist()], ["Unclassified", *names], strict=True))
     meaning = Meaning(
@@ -127,6 +111,31 @@ def benthic_zones(
     )
     layer.files |= set(dictionary.attrs.get("files", ()))
     return layer
+
+
+def _check_measures(layers: dict[str, Layer]) -> None:
+    common_grid(layers, "Derive them all from one raster.")
+    if layers["slope"].meaning.kind == "angle":
+        message = f"'{layers['slope']}' holds bearings."
+        raise InputError(f"{message} Give the result of `slope`.", "slope")
+    for name in ("broad_bpi", "fine_bpi"):
+        if layers[name].meaning.units == "m":
+            message = f"'{layers[name]}' is in metres, but a dictionary's bounds are standardised."
+            raise InputError(f"{message} Pass it through `standardised_bpi`.", name)
+
+
+def _first_fit(codes: Array, bounds: Array, measures: Sequence[Array]) -> Array:
+    out = np.zeros(measures[0].shape, np.float32)
+    for code, row in zip(codes[::-1], bounds[::-1], strict=True):
+        fits = np.ones(out.shape, bool)
+        for values, (low, high) in zip(measures, row, strict=True):
+            if not np.isnan(low):
+                fits &= values >= low if np.isnan(high) else values > low
+            if not np.isnan(high):
+                fits &= values <= high if np.isnan(low) else values < high
+        np.copyto(out, np.float32(code), where=fits)
+    np.copyto(out, np.nan, where=functools.reduce(np.logical_or, map(np.isnan, measures)))
+    return out
 
 
 def _rules(dictionary: Any) -> tuple[Array, list[str], Array]:
@@ -143,9 +152,8 @@ def _rules(dictionary: Any) -> tuple[Array, list[str], Array]:
     codes = numeric_column(table, "Class", "dictionary")
     if not (codes.size and ((codes % 1 == 0) & (codes >= 1) & (codes < 2**15)).all()):
         raise InputError("Give each row of the dictionary a `Class` from 1 to 32767.", "dictionary")
-    bounds = np.column_stack([numeric_column(table, name, "dictionary") for name in sides]).reshape(
-        -1, 4, 2
-    )
+    columns = [numeric_column(table, name, "dictionary") for name in sides]
+    bounds = np.column_stack(columns).reshape(-1, len(_MEASURES), 2)
     for row, measure in np.argwhere(bounds[..., 0] >= bounds[..., 1]):
         low, high = bounds[row, measure]
         raise InputError(
@@ -153,8 +161,5 @@ def _rules(dictionary: Any) -> tuple[Array, list[str], Array]:
             f"{high:g}, which nothing can fit. Put the smaller number under `_Lower`.",
             "dictionary",
         )
-    return (
-        codes.astype(int),
-        table["Zone"].fillna("").astype(str).tolist(),
-        bounds.astype(np.float32),
-    )
+    names = table["Zone"].fillna("").astype(str).tolist()
+    return codes.astype(int), names, bounds.astype(np.float32)

@@ -169,7 +169,8 @@ def curvature(
     """
     layer = signed(elevation, positive)
     meaning = Meaning("curvature", "1/(100 m)", f"Curvature ({method})")
-    check, cells = SignCheck(layer), window_cells(size, layer)
+    check = SignCheck(layer)
+    cells = window_cells(size, layer)
     if cells == 3:
         return from_rings(f"{method}_curvature", layer, edges, meaning, check, power=-1)
     gradient = Gradient(layer, cells, edges, is_quadratic=True)

@@ -27,8 +27,10 @@ class Gradient(Layer):
     def __init__(
         self, z: Layer, size: int, edges: Edges, margin: int = 0, is_quadratic: bool = False
     ) -> None:
-        self.spacing, self.edges = Spacing.of(z), EDGE_RULES[edges]
-        self.size, self.margin = size, max(margin, SHARED_MARGIN)
+        self.spacing = Spacing.of(z)
+        self.edges = EDGE_RULES[edges]
+        self.size = size
+        self.margin = max(margin, SHARED_MARGIN)
         self._terms = 5 if is_quadratic else 2
         identity = size, self.edges, self.margin, self._terms, self.spacing.metres_per_height
         super().__init__(z.grid, z.times, z.meaning, [z], identity)
@@ -55,7 +57,8 @@ def _fit(
     shape = (len(z), terms, *window.shape)
     if blocks.is_empty(z):
         return blocks.empty(shape)
-    out, kernel = allocate(shape), rings.gradient if is_horn else fits.fit_windows
+    out = allocate(shape)
+    kernel = rings.gradient if is_horn else fits.fit_windows
     for frame, result in zip(blocks.dense(z), out, strict=True):
         kernel(frame, *spacing.in_heights(window), edges, result)
     return out
@@ -79,7 +82,8 @@ class Derived(Layer):
         self._finish, self._check, self._copies = finish, check, copies
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
-        (gradient,), (padded,) = self.inputs, self.inputs[0].input_windows(window)
+        (gradient,) = self.inputs
+        (padded,) = gradient.input_windows(window)
         terms = plan.series(gradient, window, steps)
         z = plan.series(gradient.inputs[0], padded, steps)
         for block in plan.blocks(self, window, steps):

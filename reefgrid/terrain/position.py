@@ -4,8 +4,9 @@ import numpy as np
 
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
+from reefgrid.spatial.discs import Disc
 from reefgrid.spatial.distribution import summary_of
-from reefgrid.spatial.neighbourhoods import Disc, window_cells
+from reefgrid.spatial.neighbourhoods import window_cells
 from reefgrid.terrain.ring_indices import from_rings
 from reefgrid.terrain.surface import Edges, Positive, SignCheck, metres_per_height, signed
 from reefgrid.tiling.layer import Layer
@@ -34,7 +35,8 @@ def tpi(
     elevation, size, edges, positive
         As for `aspect`.
     """
-    layer, meaning = signed(elevation, positive), Meaning("tpi", "m", "Topographic position index")
+    layer = signed(elevation, positive)
+    meaning = Meaning("tpi", "m", "Topographic position index")
     if (cells := window_cells(size, layer)) == 3:
         return from_rings("position", layer, edges, meaning, SignCheck(layer))
     return _position(layer, Disc(layer.grid, 1, cells // 2, is_square=True), edges, False, meaning)
@@ -67,12 +69,14 @@ def bpi(
     rounded
         Add 0.5 and drop the fraction, as the Benthic Terrain Modeler does.
     """
-    layer, meaning = signed(elevation, positive), Meaning("bpi", "m", "Bathymetric position index")
+    layer = signed(elevation, positive)
+    meaning = Meaning("bpi", "m", "Bathymetric position index")
     return _position(layer, Disc.of(layer, inner, outer, "outer"), edges, rounded, meaning)
 
 
 def _position(layer: Layer, disc: Disc, edges: Edges, rounded: bool, meaning: Meaning) -> Layer:
-    check, metres = SignCheck(layer), metres_per_height(layer)
+    check = SignCheck(layer)
+    metres = metres_per_height(layer)
 
     def apply(window: Window, z: Array) -> Array:
         check(z)
@@ -102,8 +106,9 @@ def standardised_bpi(bpi: Raster, *, rounded: bool = False) -> Layer:
         As for `bpi`.
     """
     layer = as_layer(bpi, "bpi")
-    summary = summary_of(layer, "bpi").require_spread(layer, "bpi")
-    mean, scale = summary.mean, 100 / summary.deviation(sample=True)
+    summary = summary_of(layer, "bpi")
+    mean = summary.mean
+    scale = 100 / summary.deviation(sample=True)
 
     def apply(window: Window, values: Array) -> Array:
         out = (values - np.float64(mean)) * scale

@@ -23,7 +23,8 @@ def from_rings(
     power: int = 1,
 ) -> Layer:
     """The result of a kernel of `rings`, whose unit is a length to some `power`."""
-    spacing, rule = Spacing.of(layer, matters=power != 1), EDGE_RULES[edges]
+    spacing = Spacing.of(layer, matters=power != 1)
+    rule = EDGE_RULES[edges]
     scale = np.float32((check.sign if check else 1) * spacing.metres_per_height**power)
 
     def apply(window: Window, z: Array) -> Array:

@@ -46,9 +46,8 @@ def rugosity(
     if method == "vrm":
         finish = of_terms(facing.vector_ruggedness, cells, 1 if edges == "plane" else cells**2)
         meaning = Meaning("rugosity", "1", "Vector ruggedness measure")
-        return Derived(
-            Gradient(layer, 3, edges, margin=cells // 2), finish, meaning, (method, cells)
-        )
+        gradient = Gradient(layer, 3, edges, margin=cells // 2)
+        return Derived(gradient, finish, meaning, (method, cells))
     if cells != 3:
         message = f"`{method}` is defined on 3 x 3 cells."
         raise InputError(f"{message} For a wider scale, take its `focal` mean.", "size")
@@ -85,10 +84,12 @@ def roughness(elevation: Raster, *, size: int | str = 3, edges: Edges = "plane")
     elevation, size, edges
         As for `slope`. Above 3 x 3, `plane` takes only the cells that exist.
     """
-    layer, meaning = as_layer(elevation, "elevation"), Meaning("roughness", "m", "Roughness")
+    layer = as_layer(elevation, "elevation")
+    meaning = Meaning("roughness", "m", "Roughness")
     if (cells := window_cells(size, layer)) == 3:
         return from_rings("roughness", layer, edges, meaning)
-    metres, fewest = np.float32(metres_per_height(layer)), cells**2 if edges == "nodata" else 1
+    metres = np.float32(metres_per_height(layer))
+    fewest = cells**2 if edges == "nodata" else 1
 
     def spread(window: Window, z: Array) -> Array:
         lowest, highest = (focal_block(how, fewest, window, z) for how in ("min", "max"))

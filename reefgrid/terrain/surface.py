@@ -10,10 +10,7 @@ import numpy as np
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import UNKNOWN
-from reefgrid.grid.metres import (
-    row_metres,
-    warn_of_distortion,
-)
+from reefgrid.grid.metres import row_metres, warn_of_distortion
 from reefgrid.grid.units import metres_per
 from reefgrid.grid.window import Window
 from reefgrid.tiling.layer import Layer
