@@ -1,6 +1,7 @@
-"""exp and log as polynomials, which vectorise where the C library's calls do not.
+"""What kernels share. This is the one file that other kernels may use.
 
-Both are within about 1e-14, relative. This is the one file that other kernels may call.
+exp and log are polynomials, which vectorise where the C library's calls do not. Both are within
+about 1e-14, relative.
 """
 
 import functools
@@ -8,6 +9,9 @@ import functools
 import numpy as np
 
 from reefgrid_kernels.jit import inline
+
+# What stands in for a missing neighbour: the plane through the others, nothing, or the centre.
+EDGES_PLANE, EDGES_NODATA, EDGES_ARCGIS = range(3)
 
 # Whatever their callers allow, or the first to be compiled would decide for all.
 _fused = functools.partial(inline, fastmath={"contract"})

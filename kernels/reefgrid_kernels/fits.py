@@ -5,8 +5,8 @@ u counts cells east of the centre, and v north.
 
 import numpy as np
 
+from reefgrid_kernels.elementary import EDGES_ARCGIS, EDGES_NODATA
 from reefgrid_kernels.jit import Array, inline, kernel
-from reefgrid_kernels.rings import EDGES_ARCGIS, EDGES_NODATA
 
 # The powers of u and of v in each term, the constant first.
 _U, _V = (0, 1, 0, 2, 0, 1), (0, 0, 1, 0, 2, 1)

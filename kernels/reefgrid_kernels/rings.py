@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from reefgrid_kernels.elementary import EDGES_NODATA, EDGES_PLANE
 from reefgrid_kernels.jit import Array, inline, kernel
 
-# What stands in for a missing neighbour: the plane through the others, nothing, or the centre.
-EDGES_PLANE, EDGES_NODATA, EDGES_ARCGIS = range(3)
 _RILEY, _WILSON, _POSITION, _RANGE, _RATIO, _ARC_CHORD, _TOTAL, _PLAN, _PROFILE = range(9)
 
 f32 = np.float32

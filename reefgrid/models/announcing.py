@@ -40,7 +40,7 @@ def _headline(model: Model) -> str:
     scores = [
         f"{label} {first[key]:z.2f}" for key, label in labels.items() if first.get(key) is not None
     ]
-    opening = f"A {model.method} of '{model.response}' on {model.settings['rows']} rows"
+    opening = f"Fitted {model.method} to '{model.response}' on {model.settings['rows']} rows"
     return f"{opening}: {', '.join(scores)} ({first['scored_on']})."
 
 

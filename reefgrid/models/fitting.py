@@ -194,7 +194,7 @@ def fit(
             coefficients or {}, link or "logit", threshold, response or UNNAMED
         )
     if data is None:
-        raise InputError(f"A {method} needs `data`: a table of surveys.", "data")
+        raise InputError(f"The {method} needs `data`: a table of surveys.", "data")
     table = as_table(data, "data")
     if formula is not None:
         given["response"], given["formula"] = _sides(formula, table, response)
@@ -226,7 +226,7 @@ def products_of(table: Any, given: Mapping[str, Any]) -> list[formulas.Product]:
 def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
     if (given["response"] is None) != (method == "kmeans"):
         problem = "has no `response`. Leave it out" if method == "kmeans" else "needs a `response`"
-        raise InputError(f"A {method} {problem}.", "response")
+        raise InputError(f"The {method} {problem}.", "response")
     if method == "kmeans":
         return Response("cluster", "cluster", np.zeros(len(table)))
     kind = given.get("response_type") or _USUAL_RESPONSE_TYPES.get(method)
@@ -242,7 +242,7 @@ def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
     if is_rehearsing() and np.isnan(response.observed).all():  # It is yet to be sampled.
         return replace(response, outcome=outcomes[0])
     able = [x for x in get_args(Learner) if response.outcome in method_named(x).outcomes]
-    message = f"'{response.name}' is {_RESPONSES[response.outcome]}, which a {method} cannot fit."
+    message = f"'{response.name}' is {_RESPONSES[response.outcome]}, which the {method} cannot fit."
     raise InputError(
         f"{message} Use a test such as `x > 0`, or one of: {', '.join(able)}.", "method"
     )
@@ -267,7 +267,7 @@ def _fit_one(
         training = Training.of(table, response, products)
     elif response.classes != training.response.classes and not is_rehearsing():
         message = (
-            f"A {method} takes '{response.name}' for classes, and the other members for a value."
+            f"The {method} takes '{response.name}' for classes, and the other members for a value."
         )
         raise InputError(f"{message} Give `response_type`.", "response_type")
     else:

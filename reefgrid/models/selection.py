@@ -71,7 +71,7 @@ class Selection:
             )
         if self.select == "aicc" and method not in LINEAR:
             raise InputError(
-                f"A {method} has no likelihood, and so no AICc. Select by mse or tss.", "select"
+                f"The {method} has no likelihood, and so no AICc. Select by mse or tss.", "select"
             )
         if self.select in ("tss", "auc") and outcome not in BINARY:
             raise InputError(f"`select: {self.select}` needs a 0/1 response. Use mse.", "select")
@@ -132,7 +132,7 @@ def _require_searchable(n_free: int, method: str) -> None:
     most = _MOST_FREE_LINEAR_TERMS if method in LINEAR else _MOST_FREE_TERMS
     if n_free > most:
         message = (
-            f"{n_free} terms have {2**n_free} subsets, and a {method} may select among {most}."
+            f"{n_free} terms have {2**n_free} subsets, and the {method} may select among {most}."
         )
         raise InputError(f"{message} Leave some out, or list some as `forced`.", "select")
 

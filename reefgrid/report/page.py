@@ -35,7 +35,7 @@ _PACKAGES = (
 )  # fmt: skip
 _ABOUT_ROWS = re.compile(r"\b(\d+) of (?!\1 )\d+ (rows|points)|^\d+ rows")
 # The models have a section of their own.
-_ABOUT_FITS = re.compile(r"A \w+ of '|  |k-means |Sampling ")
+_ABOUT_FITS = re.compile(r"Fitted \w+ to '|  |k-means |Sampling ")
 
 
 def write_report(record: Record, path: Location) -> None:
@@ -150,7 +150,8 @@ def _tables(record: Record, folder: Location) -> list[dict[str, Any]]:
 def _messages(record: Record) -> dict[str, Any]:
     sections: dict[str, Any] = {"rows": [], "warnings": [], "notes": []}
     for message in dict.fromkeys(record.messages):
-        if not _ABOUT_FITS.match(text := private(message.text)):
+        text = private(message.text)
+        if message.is_warning or not _ABOUT_FITS.match(text):
             kind = "warnings" if message.is_warning else "notes"
             sections["rows" if _ABOUT_ROWS.search(text) else kind].append(
                 message._replace(text=text)

@@ -17,15 +17,15 @@ from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import Raster, as_layer
 from reefgrid.tiling.resources import using
 from reefgrid.tiling.scheduler import iter_blocks
-from reefgrid_kernels import rings
+from reefgrid_kernels import elementary
 from reefgrid_kernels.jit import Array
 
 Positive = Literal["up", "down"]
 Edges = Literal["plane", "nodata", "arcgis"]
 EDGE_RULES = {
-    "plane": rings.EDGES_PLANE,
-    "nodata": rings.EDGES_NODATA,
-    "arcgis": rings.EDGES_ARCGIS,
+    "plane": elementary.EDGES_PLANE,
+    "nodata": elementary.EDGES_NODATA,
+    "arcgis": elementary.EDGES_ARCGIS,
 }
 
 
