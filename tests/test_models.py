@@ -141,7 +141,7 @@ def test_incomplete_rows_are_counted_not_read_as_absences(surveys, caplog):
         ({"predictors": ["site"]}, "must hold numbers"),
         ({"predictors": ["a", "flat"], "method": "random_forest"}, "'flat' is constant: it is 2"),
         ({"response": "cover", "method": "maxent"}, "must be 0 or 1"),
-        ({"response": "cover", "method": "rare_events_logit"}, "continuous, which a rare_events"),
+        ({"response": "cover", "method": "rare_events_logit"}, "continuous, which rare_events"),
         ({"response": "a > 2.9"}, "needs at least 3"),
         ({"method": "svm", "cost": 0}, "`cost` must be above 0"),
         ({"method": "svm", "select": "aicc"}, "no likelihood"),

@@ -242,7 +242,7 @@ def response_of(table: Any, method: str, given: Mapping[str, Any]) -> Response:
     if is_rehearsing() and np.isnan(response.observed).all():  # It is yet to be sampled.
         return replace(response, outcome=outcomes[0])
     able = [x for x in get_args(Learner) if response.outcome in method_named(x).outcomes]
-    message = f"'{response.name}' is {_RESPONSES[response.outcome]}, which the {method} cannot fit."
+    message = f"'{response.name}' is {_RESPONSES[response.outcome]}, which {method} cannot fit."
     raise InputError(
         f"{message} Use a test such as `x > 0`, or one of: {', '.join(able)}.", "method"
     )
