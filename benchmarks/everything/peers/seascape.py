@@ -229,7 +229,6 @@ def exactextract_zonal():
     import exactextract
     import pyogrio
 
-    found = exactextract.exact_extract(
-        "../strips.tif", pyogrio.read_dataframe("../patches.gpkg"), ["mean"], output="pandas"
-    )
-    tabulate({"z_mean": found["mean"]})
+    patches = pyogrio.read_dataframe("../patches.gpkg")
+    found = exactextract.exact_extract("../strips.tif", patches, ["mean"], output="pandas")
+    tabulate({"code": patches.code, "z_mean": found["mean"]})
