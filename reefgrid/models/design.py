@@ -56,7 +56,8 @@ class Design:
         """Each column's centre and scale. Indicators stay as they are."""
         spreads = self.values.std(axis=1)
         stays = self.is_indicator
-        is_flat = spreads <= 1e-12 * np.abs(self.values).max(axis=1, initial=0)
+        sizes = np.maximum(self.values.max(axis=1, initial=0), -self.values.min(axis=1, initial=0))
+        is_flat = spreads <= 1e-12 * sizes
         return np.where(stays, 0, self.values.mean(axis=1)), np.where(stays | is_flat, 1, spreads)
 
     def standardised(self) -> Array:

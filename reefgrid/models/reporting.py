@@ -1,5 +1,6 @@
 """A model's tables of scores, for its held-out rows and for its training rows."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from reefgrid.models.design import Parts
 from reefgrid.models.model import BINARY, Records
 from reefgrid.models.plain import as_columns
+from reefgrid.models.problem import in_parallel
 from reefgrid.models.scores import (
     best_threshold,
     calls,
@@ -43,17 +45,20 @@ def report(response: Response, records: Records, scheme: str, shared: Parts) -> 
         held_out, by_fold = _held_out(response, records, scheme)
         samples.insert(0, held_out)
 
-    metrics = []
-    for sample in samples:
+    def metrics_of(sample: _Sample) -> Row:
         pooled = scores(response, sample.observed, sample.predicted, sample.called)
-        labels = {"scored_on": sample.name, "rows": records.rows.size}
-        metrics.append(labels | pooled | sample.extra | shared)
+        return (
+            {"scored_on": sample.name, "rows": records.rows.size} | pooled | sample.extra | shared
+        )
+
+    metrics = in_parallel(functools.partial(metrics_of, sample) for sample in samples)
     found: Parts = {"metrics": as_columns(metrics)}
     if response.classes:
         rows = [row for sample in samples for row in _confusion_rows(sample, response.classes)]
         found["confusion"] = as_columns(rows)
     if response.outcome in BINARY:
-        found["roc"] = as_columns([row for sample in samples for row in _roc_rows(sample)])
+        curves = in_parallel(functools.partial(_roc_rows, sample) for sample in samples)
+        found["roc"] = as_columns([row for curve in curves for row in curve])
     if by_fold:
         found["fold_metrics"] = as_columns(by_fold)
     if response.outcome in BINARY:
@@ -79,15 +84,16 @@ def _held_out(response: Response, records: Records, scheme: str) -> tuple[_Sampl
     called = (
         predicted >= _fair_thresholds(records)[folds] if is_binary else calls(predicted, np.nan)
     )
-    by_fold = []
-    for fold in range(len(records.held)):
+
+    def scores_of(fold: int) -> Row:
         here = folds == fold
         row: Row = {"fold": fold + 1, "rows": here.sum()}
         row |= scores(response, observed[here], predicted[..., here], called[here])
         if is_binary:
             row["threshold"] = best_threshold(observed[here], predicted[here])
-        by_fold.append(row)
+        return row
 
+    by_fold = in_parallel(functools.partial(scores_of, fold) for fold in range(len(records.held)))
     extra = {}
     if is_binary:
         extra["threshold"] = best_threshold(observed, predicted, folds)
@@ -101,14 +107,15 @@ def _fair_thresholds(records: Records) -> Array:
     """For each fold, a threshold that was chosen without any of its rows."""
     folds, rows = np.nonzero(records.held)
     observed = records.observed[rows]
-    thresholds = []
-    for held in records.held:
+
+    def without(held: Array) -> float:
         others = ~held[rows]
         threshold = best_threshold(observed[others], records.held_out[others], folds[others])
         if np.isnan(threshold):  # A lone holdout has only the training rows to choose by.
             threshold = best_threshold(records.observed[~held], records.fitted[~held])
-        thresholds.append(threshold)
-    return np.array(thresholds)
+        return threshold
+
+    return np.array(in_parallel(functools.partial(without, held) for held in records.held))
 
 
 def _standard_error(values: Array) -> float:

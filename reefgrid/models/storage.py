@@ -48,7 +48,7 @@ _TYPES = {
 }
 
 
-def save_model(model: Model, path: Path) -> None:
+def save_model(model: Model, path: Path, compression: int = zipfile.ZIP_DEFLATED) -> None:
     """Write straight to `path`, which the caller publishes."""
     arrays: list[Array] = []
     description = {
@@ -56,7 +56,7 @@ def save_model(model: Model, path: Path) -> None:
         "written_by": {x: importlib.metadata.version(x) for x in ("reefgrid", "scikit-learn")},
         "model": encode(model, arrays),
     }
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(path, "w", compression, compresslevel=1) as archive:
         with archive.open(_DESCRIPTION, "w") as file:
             file.write(json.dumps(description).encode())
         for number, array in enumerate(arrays):
@@ -97,7 +97,7 @@ def remembered(build: Callable[[], Model], *made_from: Any) -> Model:
 
 def _publish(model: Model, path: Path) -> None:
     with published(path) as draft:
-        save_model(model, draft)
+        save_model(model, draft, zipfile.ZIP_STORED)
 
 
 def _type_named(name: str) -> Any:

@@ -46,7 +46,11 @@ class Column:
     @functools.cached_property
     def margins(self) -> tuple[int, int]:
         """The rows and columns around its own cell that any of the points may draw on."""
-        return self.interpolator.margins(self.rows[self.wanted])
+        return self.interpolator.margins(self.wanted_places[0])
+
+    @functools.cached_property
+    def wanted_places(self) -> tuple[Array, Array]:
+        return self.rows[self.wanted], self.columns[self.wanted]
 
     @property
     def patch_shape(self) -> tuple[int, int]:
@@ -107,7 +111,7 @@ def read_columns(columns: list[Column]) -> None:
             unread[name].values[indices], unread[name].distances[indices] = values, distances
     for name, column in unread.items():
         if patches[name]:
-            indices = np.unique(np.concatenate([each for each, _ in patches[name]]))
+            indices = _distinct([each for each, _ in patches[name]])
             column.read_from(indices, _joined(column, indices, patches[name]))
         remember_arrays(folders[name], {"values": column.values, "distances": column.distances})
 
@@ -126,6 +130,11 @@ def read_patches(columns: list[Column]) -> list[Array]:
     return found
 
 
+def _distinct(positions: list[Array]) -> Array:
+    """In order. Counting is many times quicker than `np.unique`."""
+    return np.flatnonzero(np.bincount(np.concatenate(positions)))
+
+
 def _folder(column: Column) -> Path | None:
     used, steps = np.unique(column.steps[column.wanted], return_inverse=True)
     places = column.rows, column.columns, column.wanted, steps, column.keeps_patches
@@ -135,15 +144,14 @@ def _folder(column: Column) -> Path | None:
 def _job(group: list[Column]) -> Job:
     layers = [column.layer for column in group]
     grid = group[0].layer.grid
-    sorted_rows = [column.rows[column.wanted] for column in group]
 
     def build(plan: Plan, tile: Window, part: Part) -> list[Task]:
         tasks: list[Task] = []
         for piece in plan.chunks(layers, tile) if group[0].stays_in_chunks else [tile]:
             shares = [
                 (column, share)
-                for column, rows in zip(group, sorted_rows, strict=True)
-                for share in _shares(column, rows, piece)
+                for column in group
+                for share in _shares(column, piece)
                 if share[0].size
             ]
             if not shares:
@@ -164,13 +172,14 @@ def _job(group: list[Column]) -> Job:
 Share = tuple[Array, Array, Array | None]
 
 
-def _shares(column: Column, sorted_rows: Array, piece: Window) -> Iterator[Share]:
+def _shares(column: Column, piece: Window) -> Iterator[Share]:
     grid = column.layer.grid
     near = piece.grow(*column.margins) if column.stays_in_chunks else piece
-    band = column.wanted[slice(*np.searchsorted(sorted_rows, near[:2]))]
-    across = column.columns[band]
+    rows, columns = column.wanted_places
+    within = slice(*np.searchsorted(rows, near[:2]))
+    band, across = column.wanted[within], columns[within]
     for shift in (0, -grid.width, grid.width) if grid.wraps and column.stays_in_chunks else (0,):
-        indices = band[(across + shift >= near.left) & (across + shift < near.right)]
+        indices = band[(across >= near.left - shift) & (across < near.right - shift)]
         if not indices.size:
             continue
         boxes = column.boxes(indices) + np.array([0, 0, shift, shift])
@@ -188,16 +197,18 @@ def _shares(column: Column, sorted_rows: Array, piece: Window) -> Iterator[Share
 def _tasks(plan: Plan, column: Column, window: Window, shares: list[Share]) -> Iterator[Task]:
     if not shares:
         return
-    wanted = np.unique(np.concatenate([column.steps[indices] for indices, *_ in shares]))
+    own_steps = [column.steps[indices] for indices, *_ in shares]
+    wanted = _distinct(own_steps)
     series = plan.series(column.layer, window, wanted)
     spans = plan.blocks(column.layer, window, wanted)
-    for indices, _, corners in shares:
-        order = np.argsort(column.steps[indices], kind="stable")
-        stops = np.searchsorted(column.steps[indices][order], [span[-1] for span in spans], "right")
+    for (indices, _, corners), steps in zip(shares, own_steps, strict=True):
+        which = np.searchsorted([span[-1] for span in spans], steps)
+        order = np.argsort(which, kind="stable")
+        stops = np.bincount(which, minlength=len(spans)).cumsum()
         for span, chosen in zip(spans, np.split(order, stops[:-1]), strict=True):
             if not (here := indices[chosen]).size:
                 continue
-            given = column.name, here, series.take(span), np.searchsorted(span, column.steps[here])
+            given = column.name, here, series.take(span), np.searchsorted(span, steps[chosen])
             if corners is None:
                 places = column.rows[here], column.columns[here]
                 yield Task(_values, *given, column.interpolator, window, *places)

@@ -73,11 +73,18 @@ def table_digest(table: Any) -> str:
             ],
             axis=1,
         )
-    # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
-    columns = (x.map(repr) if x.dtype == object else x for _, x in plain.items())
-    hashes = (pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)
     return digest(
         [(name, str(dtype)) for name, dtype in table.dtypes.items()],
         str(getattr(table, "crs", None)),
-        *hashes,
+        *(_contents(column) for _, column in plain.items()),
     )
+
+
+def _contents(column: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return column.to_numpy()
+    # Hashing takes 1 and "1" for the same, so a column of objects goes by their reprs.
+    hashed = column.map(repr) if column.dtype == object else column
+    return pd.util.hash_pandas_object(hashed, index=False).to_numpy()

@@ -131,9 +131,8 @@ class Plan:
         key = layer.token, window, self.current_pass
         series = self._known.pop(key, None) or Series(window)
         assert isinstance(series, Series)
-        missing = np.array([step for step in steps.tolist() if step not in series.places], int)
-        if missing.size:
-            series.record(self._plan(layer, series, np.unique(missing)))
+        if missing := sorted(set(steps.tolist()).difference(series.places)):
+            series.record(self._plan(layer, series, np.array(missing)))
         self._known[key], self.current_pass = series, outer
         return series
 
