@@ -38,7 +38,7 @@ from sklearn import (
 import reefgrid as rg
 from inputs import predictors
 
-CORES = len(os.sched_getaffinity(0))
+CORES = os.process_cpu_count()
 
 
 def timed(function, repeats=3):
@@ -71,7 +71,7 @@ def peers(x, present, grade):
         estimator.fit(x, present)
         return lambda rows: estimator.predict_proba(rows)[:, 1]
 
-    yield "glm", {}, chance(linear_model.LogisticRegression(C=1e12, tol=1e-10))
+    yield "glm", {}, chance(linear_model.LogisticRegression(alpha=0, tol=1e-10))
     yield (
         "random_forest",
         {},
@@ -216,7 +216,7 @@ def search(size):
     fitters = {
         "scikit-learn": lambda x, y: (
             linear_model.LogisticRegression(
-                C=1e12, solver="newton-cholesky", fit_intercept=False, tol=1e-8
+                alpha=0, solver="newton-cholesky", fit_intercept=False, tol=1e-8
             )
             .fit(x, y)
             .coef_[0]

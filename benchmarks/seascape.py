@@ -2,9 +2,8 @@
 
     python benchmarks/seascape.py [NAME...] [--size CELLS] [--repeats N] [--keep FOLDER]
 
-It needs `gdaldem` on the PATH, and xarray-spatial 0.10, which the `benchmark` extra installs from
-Python 3.12 on. With no names, it also times the costs that
-have no peer: wider windows, and ten derivatives together.
+It needs `gdaldem` on the PATH, and the `benchmark` extra. With no names, it also times the costs
+that have no peer: wider windows, and ten derivatives together.
 """
 
 import argparse

@@ -180,7 +180,7 @@ class Expression:
         source = re.sub(r"`([^`]+)`", self._quote, text)
         try:
             self._tree = ast.parse(f"({source}\n)", mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise self._error(
                 "it is not valid. Check its brackets and operators; equality is ==, and a name "
                 "with spaces goes between `backticks`."
@@ -263,7 +263,9 @@ class Expression:
             case ast.BoolOp():
                 result = functools.reduce(functools.partial(self._logic, node.op), operands)
             case ast.Compare():
-                result = functools.reduce(np.multiply, map(_test, node.ops, operands, operands[1:]))
+                result = functools.reduce(
+                    np.multiply, map(_test, node.ops, operands, operands[1:], strict=False)
+                )
             case _ if type(node.op) in _TESTS:
                 result = self._logic(node.op, *operands)
             case _:

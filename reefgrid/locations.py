@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from reefgrid.errors import InputError
@@ -47,16 +46,16 @@ class Url:
     def bucket_and_key(self) -> tuple[str, str]:
         return self.parts.hostname or "", self.parts.path.lstrip("/")
 
-    def beside(self, name: str) -> "Url":
+    def beside(self, name: str) -> Url:
         folder = self.parts.path.rpartition("/")[0]
         is_s3 = self.parts.scheme == "s3"
         return Url(self.parts._replace(path=f"{folder}/{name if is_s3 else quote(name)}").geturl())
 
-    def __truediv__(self, name: str) -> "Url":
+    def __truediv__(self, name: str) -> Url:
         return Url(self.parts._replace(path=f"{self.parts.path.rstrip('/')}/{name}").geturl())
 
 
-Location: TypeAlias = Path | Url
+type Location = Path | Url
 
 
 def sibling(path: Location, name: str) -> Location:
@@ -71,7 +70,7 @@ def _has_host(url: Url) -> bool:
 
 
 def as_location(
-    path: "str | os.PathLike[str] | Url", folder: Path | None = None, is_output: bool = False
+    path: str | os.PathLike[str] | Url, folder: Path | None = None, is_output: bool = False
 ) -> Location:
     """A relative path is taken from `folder`, or else from the working folder."""
     if isinstance(path, Url):

@@ -86,7 +86,7 @@ def test_fit_grows_scikit_learns_forest(surveys):
 
 def test_a_logit_equals_the_unpenalised_likelihood(surveys):
     model = rg.fit(surveys, method="glm", response="present", predictors=["a", "b", "noise"])
-    theirs = linear_model.LogisticRegression(C=1e12, tol=1e-12)
+    theirs = linear_model.LogisticRegression(alpha=0, tol=1e-12)
     theirs.fit(surveys[["a", "b", "noise"]], surveys.present)
     assert_allclose(model.coefficients.estimate, [*theirs.intercept_, *theirs.coef_[0]], atol=1e-6)
     a, b, noise = model.importance.importance

@@ -267,6 +267,30 @@ def test_the_stac_catalog_validates(job):
     )
 
 
+@pytest.mark.parametrize(
+    ("by", "label", "first", "last"),
+    [
+        (None, "2020-02-29", "2020-02-29", "2020-02-29"),
+        ("week", "2020-W02", "2020-01-06", "2020-01-12"),
+        ("month", "2020-02", "2020-02-01", "2020-02-29"),
+        ("quarter", "2020-Q2", "2020-04-01", "2020-06-30"),
+        ("year", "2020", "2020-01-01", "2020-12-31"),
+    ],
+)
+def test_a_selected_step_keeps_its_span_in_stac(by, label, first, last):
+    rg.write({"sst.nc": degrees(sea(366, (2, 2)))})
+    steps = {
+        "peaks": {"op": "aggregate", "raster": "sst", "how": "max", "by": by or "year"},
+        "peak": {"op": "select", "raster": "peaks" if by else "sst", "time": label},
+    }
+    catalog = {"sources": {"sst": "sst.nc"}, "steps": steps, "outputs": {"peak": "peak.tif"}}
+    Path("c.yaml").write_text(json.dumps(catalog | {"stac": "catalog.json"}))
+    rg.run("c.yaml")
+    (item,) = pystac.Catalog.from_file("catalog.json").get_items()
+    assert item.properties["start_datetime"] == f"{first}T00:00:00Z"
+    assert item.properties["end_datetime"] == f"{last}T23:59:59Z"
+
+
 def test_a_report_can_go_to_a_bucket_but_not_over_a_source(job):
     Path("c.yaml").write_text(CATALOG.replace("out/", "memory://run/"))
     rg.run("c.yaml")

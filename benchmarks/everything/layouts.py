@@ -127,7 +127,7 @@ save(
     "background.tif",
     holed,
     "EPSG:4326",
-    degrees * rasterio.Affine.scale(cells[1] / shape[1]),
+    degrees @ rasterio.Affine.scale(cells[1] / shape[1]),
     **tiled,
 )
 rg.write({folder / "monthly.tif": rg.climatology(cube, years=(2019, 2021))})

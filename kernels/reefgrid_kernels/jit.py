@@ -4,7 +4,7 @@ import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy.typing as npt
@@ -12,7 +12,6 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 Array = npt.NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numpy's error model drops the zero-division checks, which would stop loops from vectorising.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -35,7 +34,7 @@ class _QuickCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the machine code on disk.
 
     The cache notices edits to the kernel's own file and to `elementary`, so kernels call no other.
@@ -47,17 +46,17 @@ def kernel(function: Function, **options: Any) -> Function:
     return compiled
 
 
-def fused_kernel(function: Function) -> Function:
+def fused_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that may multiply and add in one instruction."""
     return kernel(function, fastmath={"contract"})
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A fused kernel that may also reorder its sums, so that they vectorise."""
     return kernel(function, fastmath={"contract", "reassoc", "nsz"})
 
 
-def inline(function: Function, **options: Any) -> Function:
+def inline[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a helper into its callers, so that their loops still vectorise."""
     options |= {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
     compiled: Any = numba.njit(**options)(function)

@@ -5,7 +5,7 @@ meaning.
 """
 
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import yaml
 
@@ -44,14 +44,14 @@ class Items(list["Node"]):
 class Entries(dict[Text, "Node"]):
     line: int = 1
 
-    def add(self, key: Text, value: "Node") -> None:
+    def add(self, key: Text, value: Node) -> None:
         if key in self:
             first = next(each for each in self if each == key)
             raise Fault(key.line, f"'{key}' is already defined on line {first.line}. Rename one.")
         self[key] = value
 
 
-Node: TypeAlias = Text | Items | Entries
+type Node = Text | Items | Entries
 
 
 def at_line(node: Any, line: int) -> Any:
@@ -93,7 +93,7 @@ def load(path: Path) -> Entries:
     try:
         source = path.read_text(encoding="utf-8-sig").replace("\xa0", " ")
         root = yaml.compose(source, yaml.SafeLoader)
-    except (UnicodeDecodeError, yaml.reader.ReaderError):
+    except UnicodeDecodeError, yaml.reader.ReaderError:
         raise Fault(1, "This is not plain UTF-8 text. Save the catalog as UTF-8.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

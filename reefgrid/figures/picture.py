@@ -41,14 +41,14 @@ _UNITS = {
 class Picture:
     """What `plot` gives. `figure` is its matplotlib Figure, and a notebook shows it."""
 
-    draw: Callable[["Figure"], None]
+    draw: Callable[[Figure], None]
     title: str | None = None
     # What it was made from, which no output may overwrite; and a digest of that, if known.
     files: tuple[str, ...] = ()
     fingerprint: str | None = None
 
     @functools.cached_property
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         import matplotlib
         from matplotlib.figure import Figure
 
@@ -77,7 +77,7 @@ class Picture:
 
 
 def panels(
-    figure: "Figure", count: int, across: int, size: tuple[float, float], **shared: Any
+    figure: Figure, count: int, across: int, size: tuple[float, float], **shared: Any
 ) -> list[Any]:
     """Axes of about `size` inches each."""
     down = math.ceil(count / across)

@@ -57,7 +57,7 @@ class Thumbnail:
         box = Window(int(rows[0]), int(rows[-1]) + 1, int(columns[0]), int(columns[-1]) + 1)
         return box.grow(*[max(box.shape) // 30 + 1] * 2) & self.grid.window
 
-    def cropped(self) -> "Thumbnail":
+    def cropped(self) -> Thumbnail:
         box = self.occupied
         return replace(self, values=self.values[:, *box.slices], grid=self.grid.crop(box))
 

@@ -74,12 +74,12 @@ class Grid:
     mesh: Mesh | None = None
 
     @classmethod
-    def curvilinear(cls, longitudes: Array, latitudes: Array) -> "Grid":
+    def curvilinear(cls, longitudes: Array, latitudes: Array) -> Grid:
         mesh = Mesh(longitudes, latitudes)
         size, (height, width) = mesh.typical_metres, latitudes.shape
         return cls(_OWN_PLANE, 0, 0, size, size, height, width, mesh)
 
-    def require_regular(self, name: object, argument: str | None = None) -> "Grid":
+    def require_regular(self, name: object, argument: str | None = None) -> Grid:
         if self.mesh is not None:
             message = f"'{name}' is on a curvilinear grid. Put it on a regular one with `regrid`."
             raise InputError(message, argument)
@@ -146,7 +146,7 @@ class Grid:
         middle = self.width / 2 if around is None else around
         return columns - turn * np.floor((columns - middle) / turn + 0.5)
 
-    def crop(self, window: Window) -> "Grid":
+    def crop(self, window: Window) -> Grid:
         west, north = self.coordinates(window.top, window.left)
         height, width = window.shape
         return replace(self, west=float(west), north=float(north), height=height, width=width)
@@ -160,7 +160,7 @@ class Grid:
         pieces = [(window.shift(0, -shift) & self.window, shift) for shift in shifts]
         return [(piece, shift) for piece, shift in pieces if piece.size]
 
-    def window_of(self, other: "Grid") -> Window | None:
+    def window_of(self, other: Grid) -> Window | None:
         """Where `other` lies, if its cells are this grid's cells, on it or beyond its edge."""
         if self.mesh or other.mesh:
             return self.window if self == other else None
@@ -177,7 +177,7 @@ class Grid:
         tolerance = np.clip(float32_error if self.is_geographic else 0, 0.01, 0.25)
         return window if (misfit <= tolerance).all() else None
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         return self == other or self.window_of(other) == self.window
 
     def __str__(self) -> str:

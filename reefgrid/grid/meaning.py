@@ -37,7 +37,7 @@ class Meaning:
         return self.kind in ("classes", "mask", "date")
 
     @classmethod
-    def from_attrs(cls, name: object, attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> "Meaning":
+    def from_attrs(cls, name: object, attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> Meaning:
         """Read CF attributes, or those that `attrs` wrote. Unscaled bytes are taken as classes."""
 
         def text(key: str) -> str | None:

@@ -38,7 +38,7 @@ class Packing:
     @classmethod
     def from_attrs(
         cls, attrs: Mapping[str, Any], dtype: np.dtype[Any], nodata: float | None = None
-    ) -> "Packing":
+    ) -> Packing:
         """Read CF attributes. Data that declares no fill number gets the customary ones."""
         scale, offset = _decimal(attrs.get("scale_factor", 1)), _decimal(attrs.get("add_offset", 0))
         unsigned = dtype.kind == "i" and str(attrs.get("_Unsigned", "")).lower() == "true"

@@ -23,11 +23,11 @@ class Space:
     is_flat: bool
 
     @classmethod
-    def of(cls, grid: Grid) -> "Space":
+    def of(cls, grid: Grid) -> Space:
         return cls(grid.wkt, is_true_to_scale(grid))
 
     @classmethod
-    def around(cls, x: Array, y: Array, wkt: str) -> "Space":
+    def around(cls, x: Array, y: Array, wkt: str) -> Space:
         side = max(np.ptp(x), np.ptp(y), 1) / 3
         return cls.of(Grid(wkt, x.mean() - 1.5 * side, y.mean() + 1.5 * side, side, side, 3, 3))
 

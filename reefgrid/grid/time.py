@@ -35,13 +35,13 @@ class TimeAxis:
     calendar: str = STANDARD
 
     @classmethod
-    def from_model(cls, stamps: Array, period: Period | None, calendar: str) -> "TimeAxis":
+    def from_model(cls, stamps: Array, period: Period | None, calendar: str) -> TimeAxis:
         """As `of`, for stamps that have just been laid on the real calendar."""
         daily = cls(stamps, period or "day", calendar)
         return daily if daily.is_daily else cls.of(in_own_months(stamps, calendar), period)
 
     @classmethod
-    def of(cls, stamps: Array, period: Period | None = None) -> "TimeAxis":
+    def of(cls, stamps: Array, period: Period | None = None) -> TimeAxis:
         """Unless given, the period is a month or a year if the steps are spaced and stamped so.
 
         A year that is stamped on any other day than its first or last may be a season.
@@ -137,10 +137,10 @@ class TimeAxis:
         days = self.starts_between(self.starts[0], self.ends[-1])
         return np.setdiff1d(days, self.starts) if self.is_daily else days[:0]
 
-    def take(self, steps: Array) -> "TimeAxis":
+    def take(self, steps: Array) -> TimeAxis:
         return replace(self, stamps=self.stamps[steps])
 
-    def shifted(self, steps: int) -> "TimeAxis":
+    def shifted(self, steps: int) -> TimeAxis:
         """Each step dated so many of its periods later."""
         if self.is_weekly or self.period == "day":
             return replace(self, stamps=self.stamps + steps * (7 if self.is_weekly else 1) * DAY)

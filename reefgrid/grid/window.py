@@ -30,32 +30,32 @@ class Window(NamedTuple):
     def corner(self) -> tuple[int, int]:
         return self.top, self.left
 
-    def grow(self, rows: int, columns: int) -> "Window":
+    def grow(self, rows: int, columns: int) -> Window:
         return Window(
             self.top - rows, self.bottom + rows, self.left - columns, self.right + columns
         )
 
-    def shift(self, rows: int, columns: int) -> "Window":
+    def shift(self, rows: int, columns: int) -> Window:
         return Window(
             self.top + rows, self.bottom + rows, self.left + columns, self.right + columns
         )
 
-    def __and__(self, other: "Window") -> "Window":
+    def __and__(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Window(top, min(self.bottom, other.bottom), left, min(self.right, other.right))
 
-    def __or__(self, other: "Window") -> "Window":
+    def __or__(self, other: Window) -> Window:
         top, left = min(self.top, other.top), min(self.left, other.left)
         return Window(top, max(self.bottom, other.bottom), left, max(self.right, other.right))
 
-    def halves(self) -> tuple["Window", "Window"]:
+    def halves(self) -> tuple[Window, Window]:
         """Cut across the longer side."""
         row, column = (self.top + self.bottom) // 2, (self.left + self.right) // 2
         if self.shape[0] >= self.shape[1]:
             return self._replace(bottom=row), self._replace(top=row)
         return self._replace(right=column), self._replace(left=column)
 
-    def within(self, outer: "Window") -> "Window":
+    def within(self, outer: Window) -> Window:
         """The same cells, counted from the corner of `outer`."""
         return self.shift(-outer.top, -outer.left)
 
@@ -92,7 +92,7 @@ class Chunking(NamedTuple):
     def cells(self) -> int:
         return self.rows * self.columns
 
-    def shift(self, rows: int, columns: int) -> "Chunking":
+    def shift(self, rows: int, columns: int) -> Chunking:
         return self._replace(top=self.top + rows, left=self.left + columns)
 
     def tiles(self, window: Window, cells: int, whole: bool = False) -> Iterator[Window]:

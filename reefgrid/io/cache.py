@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
 
 import platformdirs
 
@@ -19,7 +18,6 @@ from reefgrid.errors import OutputError
 logger = logging.getLogger(__name__)
 
 KEPT_DAYS = 30
-Result = TypeVar("Result")
 # None outside a catalog. Otherwise, whether earlier results may be used.
 _reuse: ContextVar[bool | None] = ContextVar("reuse", default=None)
 
@@ -52,7 +50,7 @@ def is_remembering() -> bool:
     return _reuse.get() is not None
 
 
-def recall(path: Path, load: Callable[[Path], Result]) -> Result | None:
+def recall[Result](path: Path, load: Callable[[Path], Result]) -> Result | None:
     """None unless reuse is allowed and the entry is there and whole."""
     if _reuse.get():
         with contextlib.suppress(Exception):

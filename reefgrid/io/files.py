@@ -26,7 +26,7 @@ def require_file(path: Path, argument: str = "path") -> Path:
     return path
 
 
-def found(location: Location, argument: str = "path") -> "Path | Remote":
+def found(location: Location, argument: str = "path") -> Path | Remote:
     """A file that exists, here or on a server."""
     if isinstance(location, Path):
         return require_file(location, argument)
@@ -65,7 +65,7 @@ def reading(location: Location) -> Iterator[None]:
     """Blame the file for whatever its library raises."""
     try:
         yield
-    except (ReefgridError, MemoryError):
+    except ReefgridError, MemoryError:
         raise
     except Exception as error:
         reason = str(error.__cause__ or error).strip().rstrip(".")

@@ -76,7 +76,7 @@ class Judge:
         if self.problem.method in LINEAR and len(self.problem.training.response.classes) == 2:
             n_batches = min(len(subsets), 1 + len(subsets) * len(variants) // _LOGITS_AT_ONCE)
             batches = [
-                [subsets[at] for at in batch]
+                [subsets[at] for at in batch.tolist()]
                 for batch in np.array_split(np.arange(len(subsets)), n_batches)
             ]
             found = in_parallel(

@@ -144,7 +144,7 @@ class Pipeline:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    members: tuple["Pipeline | Ensemble", ...]
+    members: tuple[Pipeline | Ensemble, ...]
 
     @property
     def width(self) -> int:

@@ -109,7 +109,7 @@ class Request:
     seed: int
 
     @classmethod
-    def of(cls, table: Any, given: dict[str, Any]) -> "Request":
+    def of(cls, table: Any, given: dict[str, Any]) -> Request:
         request = cls(*(given[key] for key in cls.__dataclass_fields__))
         request._check(table)
         return request

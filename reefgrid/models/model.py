@@ -37,7 +37,7 @@ class Records:
     held: Array
     held_out: Array
 
-    def shares_folds_with(self, other: "Records") -> bool:
+    def shares_folds_with(self, other: Records) -> bool:
         pairs = (self.rows, other.rows), (self.observed, other.observed), (self.held, other.held)
         return all(np.array_equal(*pair) for pair in pairs)
 

@@ -88,7 +88,7 @@ class _Scoreboard:
     def ranking(self, level: int, terms: Sequence[Term]) -> Parts:
         """The subsets from best to worst, and if they have an AICc, each predictor's weight."""
         if not self.is_tried[:, level].all():  # Compare them where most of them were tried.
-            level = self.is_tried.sum(axis=0).argmax()
+            level = int(self.is_tried.sum(axis=0).argmax())
         order = np.argsort(-self.judge.merit(self.scores)[:, level], kind="stable")
         table = {"terms": self.labels[order]}
         table |= {key: each[order, level] for key, each in self.scores.items()}

@@ -40,7 +40,7 @@ class Selection:
     is_exhaustive: bool = True
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> "Selection":
+    def of(cls, given: dict[str, Any]) -> Selection:
         found = cls(**{key: given[key] for key in cls.__dataclass_fields__ if key in given})
         written = [found.forced] if isinstance(found.forced, str) else found.forced
         return replace(found, forced=tuple(map(_term_name, written)))

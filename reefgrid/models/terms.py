@@ -30,7 +30,7 @@ class Factor:
     transform: Transform | None = None
 
     @classmethod
-    def of(cls, atom: Atom, predictors: Mapping[str, Predictor]) -> "Factor":
+    def of(cls, atom: Atom, predictors: Mapping[str, Predictor]) -> Factor:
         first = predictors[atom.names[0]]
         if atom.kind in ("column", "category") and first.levels:
             return cls("category", atom.text, atom.names, levels=first.levels)
@@ -90,7 +90,7 @@ class Term:
     def is_smooth(self) -> bool:
         return any(factor.kind in SMOOTHS for factor in self.factors)
 
-    def rests_on(self, other: "Term") -> bool:
+    def rests_on(self, other: Term) -> bool:
         """As a product rests on its factors, and a square on its column."""
         powers = {factor.text: factor.power for factor in self.factors}
         return self != other and all(x.power <= powers.get(x.text, 0) for x in other.factors)

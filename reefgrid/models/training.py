@@ -54,7 +54,7 @@ class Response:
     @classmethod
     def of(
         cls, table: Any, name: str, kind: str | None = None, classes: Sequence[Any] | None = None
-    ) -> "Response":
+    ) -> Response:
         column = column_or_expression(table, name, "response")
         if kind is None and _sampling(table, name).get("kind") == PRESENCE_ONLY:
             kind = PRESENCE_ONLY
@@ -73,7 +73,7 @@ class Response:
         return cls(name, outcome, observed, ("0", "1") if outcome in BINARY else ())
 
     @classmethod
-    def _of_classes(cls, column: pd.Series, given: Sequence[Any] | None) -> "Response":
+    def _of_classes(cls, column: pd.Series, given: Sequence[Any] | None) -> Response:
         labels = as_labels(column)
         classes = _levels(column, "response")
         are_numbers = np.isfinite([as_number(each) for each in classes]).all()
@@ -125,7 +125,7 @@ class Training:
         response: Response,
         products: Sequence[Product],
         known: Iterable[Predictor] = (),
-    ) -> "Training":
+    ) -> Training:
         """`known` predictors are read as they were for an earlier model."""
         atoms = [atom for product in products for atom in product]
         if any(response.name in atom.names for atom in atoms):
@@ -170,15 +170,15 @@ class Training:
     def at(self, rows: Array) -> dict[str, Array]:
         return {name: values[rows] for name, values in self.values.items()}
 
-    def with_outcome(self, outcome: str) -> "Training":
+    def with_outcome(self, outcome: str) -> Training:
         return replace(self, response=replace(self.response, outcome=outcome))
 
-    def restricted_to(self, names: Collection[str]) -> "Training":
+    def restricted_to(self, names: Collection[str]) -> Training:
         predictors = tuple(each for each in self.predictors if each.name in names)
         values = {each.name: self.values[each.name] for each in predictors}
         return replace(self, predictors=predictors, values=values)
 
-    def summarised(self) -> "Training":
+    def summarised(self) -> Training:
         """With each predictor's range and usual value."""
         predictors = (_summarised(x, self.values[x.name], self.response) for x in self.predictors)
         return replace(self, predictors=tuple(predictors))

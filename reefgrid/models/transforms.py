@@ -27,7 +27,7 @@ class Transform:
     anchor: float = 0.0
 
     @classmethod
-    def learn(cls, values: Array, method: str) -> "Transform":
+    def learn(cls, values: Array, method: str) -> Transform:
         bend = cls()
         if method == "yeo_johnson" and np.ptp(values):
             from scipy import optimize

@@ -14,7 +14,7 @@ import shapely
 from rasterio.warp import transform_bounds
 
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
-from reefgrid.grid.periods import DAY
+from reefgrid.grid.periods import DAY, parse_period, period_bounds
 from reefgrid.io.publishing import published, read_if_any, remove
 from reefgrid.locations import Location, sibling
 from reefgrid.report.record import Product, Record
@@ -146,10 +146,8 @@ def _describe_raster(item: dict[str, Any], product: Product, steps: Any) -> None
     span = None
     if layer.times and layer.is_dated:
         span = layer.times.starts[steps[0]], layer.times.ends[steps[-1]]
-    elif (
-        meaning.date and len(meaning.date) in (4, 7, 10) and meaning.date.replace("-", "").isdigit()
-    ):
-        span = np.datetime64(meaning.date), np.datetime64(meaning.date) + 1
+    elif meaning.date and (dated := parse_period(meaning.date)):
+        span = period_bounds(np.array(dated[0]), dated[1])
     if span:
         first, last = np.datetime64(span[0], "D"), np.datetime64(span[1], "D") - DAY
         properties |= {

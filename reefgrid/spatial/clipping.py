@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from reefgrid.tiling.mapped import Mapped, crop
 from reefgrid.tiling.operation import Raster, Table, as_layer, is_table, operation
 from reefgrid_kernels.jit import Array
 
-Region: TypeAlias = Sequence[float] | Table | Path | str
+Region = Sequence[float] | Table | Path | str
 Box = tuple[float, float, float, float]
 
 # An edge this close to a cell's edge, in cells, is on it.

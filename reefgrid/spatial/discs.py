@@ -33,7 +33,7 @@ class Disc:
     is_square: bool = False
 
     @classmethod
-    def of(cls, layer: Layer, inner: float | str, outer: float | str, argument: str) -> "Disc":
+    def of(cls, layer: Layer, inner: float | str, outer: float | str, argument: str) -> Disc:
         grid = layer.grid.require_regular(layer)
         in_metres = is_length(outer)
         if is_length(inner) != in_metres and inner != 0:

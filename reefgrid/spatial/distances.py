@@ -154,7 +154,7 @@ def _of_shapes(table: Any, grid: Grid) -> tuple[Space, Array, Layer]:
     return space, segments, inside
 
 
-def _outline_segments(parts: "Parts", crs: Any, grid: Grid, space: Space) -> Array:
+def _outline_segments(parts: Parts, crs: Any, grid: Grid, space: Space) -> Array:
     import shapely
 
     outlines = parts.outlines()

@@ -39,9 +39,7 @@ class Interpolator:
     reach: float
 
     @classmethod
-    def of(
-        cls, layer: Layer, method: str | None, max_distance: float | str | None
-    ) -> "Interpolator":
+    def of(cls, layer: Layer, method: str | None, max_distance: float | str | None) -> Interpolator:
         """Angles and classes are never blended, so `method` applies to continuous rasters only."""
         cell = typical_cell_metres(layer.grid)
         reach = _DEFAULT_REACH_CELLS * cell

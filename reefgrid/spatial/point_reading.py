@@ -64,7 +64,7 @@ class Column:
         """
         return self.layer.chunking is not None and math.prod(self.patch_shape) <= _LARGEST_PATCH
 
-    def repeated(self, layer: Layer, steps: Array) -> "Column":
+    def repeated(self, layer: Layer, steps: Array) -> Column:
         """Each row repeated for its (row, repeat) `steps` of a layer on the same grid."""
         count = steps.shape[1]
         rows, columns, values, distances = (
@@ -75,7 +75,7 @@ class Column:
         places = rows, columns, steps.ravel(), wanted
         return Column(self.name, layer, self.interpolator, *places, values, distances, excluded)
 
-    def at_every_step(self) -> "Column":
+    def at_every_step(self) -> Column:
         return self.repeated(self.layer, np.tile(self.layer.steps, (self.rows.size, 1)))
 
     def read_from(self, indices: Array, patches: Array) -> None:

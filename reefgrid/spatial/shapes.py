@@ -26,33 +26,33 @@ class Parts(NamedTuple):
     owners: Array
 
     @classmethod
-    def of(cls, shapes: Array, owners: Array) -> "Parts":
+    def of(cls, shapes: Array, owners: Array) -> Parts:
         for _ in range(2):  # A collection may hold multipolygons.
             shapes, which = shapely.get_parts(shapes, return_index=True)
             owners = owners[which]
         return cls(shapes, owners).where(~shapely.is_empty(shapes))
 
-    def where(self, chosen: Array) -> "Parts":
+    def where(self, chosen: Array) -> Parts:
         return Parts(self.shapes[chosen], self.owners[chosen])
 
-    def polygons(self) -> "Parts":
+    def polygons(self) -> Parts:
         return self.where(shapely.get_dimensions(self.shapes) == 2)
 
-    def outlines(self) -> "Parts":
+    def outlines(self) -> Parts:
         """With each polygon's rings in its place."""
         lines = self.shapes.copy()
         is_polygon = shapely.get_dimensions(lines) == 2
         lines[is_polygon] = shapely.boundary(lines[is_polygon])
         return Parts.of(lines, self.owners)
 
-    def moved(self, east: Any) -> "Parts":
+    def moved(self, east: Any) -> Parts:
         """Along x, by one distance or by one for each part."""
         by_part = np.broadcast_to(east, self.owners.shape)
         by_point = np.repeat(by_part, shapely.get_num_coordinates(self.shapes))
         shapes = shapely.transform(self.shapes, lambda xy: xy + np.outer(by_point, [1, 0]))
         return Parts(shapes, self.owners)
 
-    def copies_near(self, box: Any, turn: float | None) -> "Parts":
+    def copies_near(self, box: Any, turn: float | None) -> Parts:
         """Those that reach into a box (left, top, right, bottom), on any turn of the globe."""
         shifts = np.zeros(1) if turn is None else turn * np.arange(-2, 3)
         left, top, right, bottom = shapely.bounds(self.shapes).T[:, :, None]
@@ -65,7 +65,7 @@ class Parts(NamedTuple):
         which, turns = np.nonzero(inside)
         return self.where(which).moved(shifts[turns])
 
-    def around(self, grid: Grid, degrees: float) -> "Parts":
+    def around(self, grid: Grid, degrees: float) -> Parts:
         """Longitudes and latitudes cut to near a grid, since its projection fails far from it."""
         near = np.add(bounds_in_degrees(grid), [-degrees, -degrees, degrees, degrees])
         copies = self.copies_near(near, 360)

@@ -56,7 +56,7 @@ class Zones:
     overhangs: Array
 
     @classmethod
-    def of(cls, shapes: Any, grid: Grid) -> "Zones":
+    def of(cls, shapes: Any, grid: Grid) -> Zones:
         parts = on_grid(grid, valid_parts(shapes), shapes.crs)
         parts = parts.where(shapely.area(parts.shapes) > 0)
         polygons = shapely.orient_polygons(parts.shapes)

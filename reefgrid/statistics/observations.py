@@ -34,7 +34,7 @@ class Observations:
     rows: Array
 
     @classmethod
-    def of(cls, data: Any, value: str | None, model: Any, argument: str) -> "Observations":
+    def of(cls, data: Any, value: str | None, model: Any, argument: str) -> Observations:
         table = with_shapes(data, argument)
         values = _values(table, value, model)
         if is_rehearsing():  # The values may be a stand-in's.

@@ -69,7 +69,7 @@ class Groups:
     expected: Array
 
     @classmethod
-    def whole(cls, source: Layer, months: Sequence[int] | None = None) -> "Groups":
+    def whole(cls, source: Layer, months: Sequence[int] | None = None) -> Groups:
         times = require_times(source, "raster")
         steps = source.steps[_in_months(times.key_days, months)]
         if not steps.size:
@@ -89,7 +89,7 @@ class Groups:
         period: Period,
         months: Sequence[int] | None = None,
         span: tuple[np.datetime64, np.datetime64] | None = None,
-    ) -> "Groups":
+    ) -> Groups:
         """Each period of the record, or of `span`, even one that has no step."""
         times = require_dates(source, "raster")
         days = times.key_days
@@ -118,7 +118,7 @@ class Groups:
             f"{labels[i]} ({sizes[i]} of {self.expected[i]} {unit}s)" for i in np.flatnonzero(short)
         )
 
-    def covered(self, min_coverage: float) -> "Groups":
+    def covered(self, min_coverage: float) -> Groups:
         """Without the groups that have too few steps, which are named in the log."""
         short, listing = self.shortfalls(min_coverage)
         if short.all():
@@ -130,19 +130,19 @@ class Groups:
             )
         return self.take(np.flatnonzero(~short))
 
-    def without_partial_ends(self, min_coverage: float) -> "Groups":
+    def without_partial_ends(self, min_coverage: float) -> Groups:
         """From the first covered group to the last. Partial ones between them become nodata."""
         covered = np.flatnonzero(~self.shortfalls(min_coverage)[0])
         if not covered.size:
             return self.covered(min_coverage)
         return self.take(np.arange(covered[0], covered[-1] + 1))
 
-    def take(self, indices: Array) -> "Groups":
+    def take(self, indices: Array) -> Groups:
         times = self.times and self.times.take(indices)
         members = [self.members[x] for x in indices]
         return Groups(self.source, times, members, self.expected[indices])
 
-    def pooled(self, keys: Array, cycle: Period) -> "Groups":
+    def pooled(self, keys: Array, cycle: Period) -> Groups:
         """The groups joined across years. `keys` gives each one's day in the nominal year."""
         starts, which = np.unique(keys, return_inverse=True)
         pools = [np.flatnonzero(which == index) for index in range(starts.size)]
@@ -150,7 +150,7 @@ class Groups:
         expected = np.array([self.expected[pool].sum() for pool in pools])
         return Groups(self.source, TimeAxis.of(starts, cycle), members, expected)
 
-    def by_month_of_year(self) -> "Groups":
+    def by_month_of_year(self) -> Groups:
         assert self.times is not None
         return self.pooled(in_nominal_year(self.times.starts), MONTH_OF_YEAR)
 

@@ -65,7 +65,7 @@ class Spacing:
     metres_per_height: float
 
     @classmethod
-    def of(cls, layer: Layer, matters: bool = True) -> "Spacing":
+    def of(cls, layer: Layer, matters: bool = True) -> Spacing:
         spacing = cls(layer.grid, metres_per_height(layer))
         if matters:
             warn_of_distortion(layer.grid, layer)

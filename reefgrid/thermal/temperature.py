@@ -26,7 +26,7 @@ class Thermometer:
     scale: str | None
 
     @classmethod
-    def of(cls, layer: Layer, argument: str) -> "Thermometer":
+    def of(cls, layer: Layer, argument: str) -> Thermometer:
         units = layer.meaning.units
         if units and temperature_scale(units) is None:
             raise InputError(

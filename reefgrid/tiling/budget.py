@@ -65,7 +65,7 @@ class Budget(NamedTuple):
     idle: int
 
     @classmethod
-    def of(cls, limits: Resources, reserved: int = 0) -> "Budget":
+    def of(cls, limits: Resources, reserved: int = 0) -> Budget:
         committed = limits.committed + reserved
         spare = int(max(limits.memory - committed, 0) * _USABLE_SHARE)
         limits = replace(limits, workers=max(min(limits.workers, spare // (6 * _THREAD_BYTES)), 1))

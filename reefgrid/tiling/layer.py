@@ -44,7 +44,7 @@ class Layer:
         grid: Grid,
         times: TimeAxis | None,
         meaning: Meaning,
-        inputs: Sequence["Layer"] = (),
+        inputs: Sequence[Layer] = (),
         identity: object = None,
     ) -> None:
         self.grid, self.times, self.meaning, self.inputs = grid, times, meaning, tuple(inputs)
@@ -82,7 +82,7 @@ class Layer:
     def is_reduced_series(self) -> bool:
         return self.rests_on_dates and not self.is_dated
 
-    def awaits(self, source: "Layer") -> bool:
+    def awaits(self, source: Layer) -> bool:
         """Whether even the first step needs all of a series reduced, as DHW needs its MMM."""
         return self.is_dated and source.is_reduced_series
 
@@ -111,12 +111,12 @@ class Layer:
             [0] if day is None or not x.times else x.times.locate(day).tolist() for x in self.inputs
         ]
 
-    def pieces(self, plan: "Plan", window: Window) -> Iterable[Window]:
+    def pieces(self, plan: Plan, window: Window) -> Iterable[Window]:
         """The fixed pieces that hold `window`."""
         wanted = plan.extent(self, window)
         return [tile & wanted for tile in plan.tiles(self, window, whole=True)]
 
-    def plan(self, plan: "Plan", window: Window, steps: Array) -> Planned:
+    def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         """Tasks for at least the ascending `steps` of a window that lies on the grid."""
         raise NotImplementedError
 

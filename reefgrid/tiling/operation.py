@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from reefgrid.errors import InputError, suggest
 from reefgrid.garbage import collection_paused
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    Raster: TypeAlias = xr.DataArray | Layer
-    Table: TypeAlias = pd.DataFrame
-    Level: TypeAlias = str
+    type Raster = xr.DataArray | Layer
+    type Table = pd.DataFrame
+    Level = str
 else:
 
     class Raster:
@@ -38,11 +38,6 @@ else:
 
     class Level(str):
         """In a signature: a category's name. A catalog's names of sources and steps come first."""
-
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
@@ -166,8 +161,7 @@ def parameter_docs(function: Callable[..., Any]) -> dict[str, str]:
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
-    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
-    return typing.get_args(hint) if is_union else (hint,)
+    return typing.get_args(hint) if isinstance(hint, types.UnionType) else (hint,)
 
 
 def _show(value: Any) -> str:
@@ -185,7 +179,7 @@ def _show(value: Any) -> str:
     return getattr(value, "summary", None) or getattr(value, "__name__", type(value).__name__)
 
 
-def rehearsed(function: Function) -> Function:
+def rehearsed[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark an operation that computes at once.
 
     While `is_rehearsing`, it makes its checks and gives a result of the right shape without the
@@ -201,11 +195,13 @@ def is_rehearsing() -> bool:
 
 
 @overload
-def operation(
+def operation[**Arguments](
     function: Callable[Arguments, Layer],
-) -> "Callable[Arguments, xr.DataArray]": ...
+) -> Callable[Arguments, xr.DataArray]: ...
 @overload
-def operation(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]: ...
+def operation[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]: ...
 def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     """The public face of `function`: arguments are checked, and a layer becomes a DataArray."""
     declared = Operation(function, hasattr(function, "is_eager"))

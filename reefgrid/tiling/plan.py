@@ -37,7 +37,7 @@ class Series:
     places: dict[int, tuple[Ref, list[int], int]] = field(default_factory=dict)
     nbytes: int = 0
 
-    def record(self, planned: Planned) -> "Series":
+    def record(self, planned: Planned) -> Series:
         for covered, ref in planned:
             self.nbytes += blocks.block_bytes(covered.size, self.window)
             for offset, step in enumerate(steps := covered.tolist()):

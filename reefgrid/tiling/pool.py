@@ -58,7 +58,7 @@ class Pool:
             threading.Condition(lock),
         )
 
-    def results(self) -> Generator[Any, None, None]:
+    def results(self) -> Generator[Any]:
         """The results of the delivered tasks, in the stream's order."""
         self._plan_ahead()
         threads = [threading.Thread(target=self._work, daemon=True) for _ in range(self._workers)]

@@ -62,8 +62,7 @@ def _container_limits() -> Iterator[int]:
 
 def _machine() -> Resources:
     total = min(psutil.virtual_memory().total, *_container_limits(), sys.maxsize)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Resources(cores or 1, max(total // 2, min(total, 10**9) * 9 // 10))
+    return Resources(os.process_cpu_count() or 1, max(total // 2, min(total, 10**9) * 9 // 10))
 
 
 def current_resources() -> Resources:

@@ -18,7 +18,7 @@ from reefgrid.tiling.resources import current_resources
 from reefgrid.tiling.tasks import Ref, Task
 from reefgrid_kernels.jit import Array
 
-Results = Generator[Any, None, None]
+Results = Generator[Any]
 _TILES_JUDGED = 4
 
 

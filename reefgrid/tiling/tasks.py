@@ -42,11 +42,11 @@ class Task:
         self.waiters: list[Any] = []
 
     @property
-    def inputs(self) -> list["Task"]:
+    def inputs(self) -> list[Task]:
         return [arg.task for arg in self.args if isinstance(arg, Ref)]
 
     @property
-    def ref(self) -> "Ref":
+    def ref(self) -> Ref:
         return Ref(self, ())
 
 
@@ -56,7 +56,7 @@ class Ref(NamedTuple):
     task: Task
     path: tuple[Any, ...]
 
-    def at(self, key: Any) -> "Ref":
+    def at(self, key: Any) -> Ref:
         return Ref(self.task, (*self.path, key))
 
 

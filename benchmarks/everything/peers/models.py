@@ -60,7 +60,7 @@ def sklearn_fit(method):
 
     make, name = {
         "glm": (
-            lambda: linear_model.LogisticRegression(C=1e12, solver="newton-cholesky"),
+            lambda: linear_model.LogisticRegression(alpha=0, solver="newton-cholesky"),
             "surveys",
         ),
         "random_forest": (lambda: ensemble.RandomForestClassifier(500, n_jobs=-1), "few"),

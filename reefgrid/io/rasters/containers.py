@@ -45,7 +45,7 @@ def _plain(value: Any) -> Any:
 class Container:
     _file: Any
 
-    def reopener(self) -> Callable[[], "Container"]:
+    def reopener(self) -> Callable[[], Container]:
         """How a task, in any thread or process, gets one like this."""
         return functools.partial(copy.copy, self)
 

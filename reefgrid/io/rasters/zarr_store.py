@@ -45,7 +45,7 @@ class _RemoteStore(zarr.storage.MemoryStore):
         prototype = prototype or zarr.core.buffer.default_buffer_prototype()
         return None if data is None else prototype.buffer.from_bytes(data)
 
-    def with_read_only(self, read_only: bool = False) -> "_RemoteStore":
+    def with_read_only(self, read_only: bool = False) -> _RemoteStore:
         return self
 
 

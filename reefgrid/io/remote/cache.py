@@ -36,8 +36,8 @@ class Remote(Url):
     size: int | None
 
     @classmethod
-    def find(cls, url: Url) -> "Remote":
-        def describe(reply: Reply) -> "Remote":
+    def find(cls, url: Url) -> Remote:
+        def describe(reply: Reply) -> Remote:
             # Without a version, nothing shows that an earlier download still holds.
             length = reply.whole_size if reply.is_partial else reply.headers.get("content-length")
             folder = cache_folder("downloads", url.secret, reply.version or uuid.uuid4(), length)

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import requests
 
@@ -26,7 +26,6 @@ _REMEDIES = {
     404: "Check the address.",
 }
 _sessions = threading.local()
-Result = TypeVar("Result")
 
 
 class Reply(NamedTuple):
@@ -68,7 +67,9 @@ def _hide_queries(record: logging.LogRecord) -> bool:
 logging.getLogger("urllib3.connectionpool").addFilter(_hide_queries)
 
 
-def get(url: Url, span: tuple[int, int] | None, consume: Callable[[Reply], Result]) -> Result:
+def get[Result](
+    url: Url, span: tuple[int, int] | None, consume: Callable[[Reply], Result]
+) -> Result:
     """Ask for the bytes `span`, or all. `consume` is called again if the body breaks off."""
     send = _send_s3 if url.parts.scheme == "s3" else _send_http
 
@@ -85,7 +86,7 @@ class _Refused(Exception):
     """Its arguments are the status, and the seconds that the server asks us to wait."""
 
 
-def _persist(url: Url, attempt: Callable[[], Result]) -> Result:
+def _persist[Result](url: Url, attempt: Callable[[], Result]) -> Result:
     for pause in (*RETRY_SECONDS, None):
         try:
             return attempt()

@@ -166,7 +166,7 @@ def style_of(
         labels = ["0", *(f"{x} to {x + 1}" for x in range(20)), "20 or more"]
         # A DHW of exactly 4 has reached Alert Level 1.
         tops = [0, *(x - 1e-4 for x in range(1, 21)), math.inf]
-        return Style("steps", list(map(Stop, tops, colours, labels)))
+        return Style("steps", list(map(Stop, tops, colours, labels, strict=True)))
     low, high = max(least, mean - _DEVIATIONS * spread), min(most, mean + _DEVIATIONS * spread)
     has_land = ramp == "depth" and meaning.positive != "down" and least < 0 < most and not limits
     if ramp == "diverging":

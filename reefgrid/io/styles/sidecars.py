@@ -125,5 +125,8 @@ def _dbase(rows: Sequence[tuple[Any, ...]]) -> bytes:
         return text.ljust(width) if isinstance(value, str) else text.rjust(width)
 
     return (
-        head + b"\r" + b"".join(b" " + b"".join(map(cell, row, widths)) for row in rows) + b"\x1a"
+        head
+        + b"\r"
+        + b"".join(b" " + b"".join(map(cell, row, widths, strict=True)) for row in rows)
+        + b"\x1a"
     )

@@ -120,7 +120,7 @@ def _labels(text: pd.Series, date_format: str | None, subject: str) -> pd.Series
             labels = labels.fillna(_from_parts(distinct.str.extract(pattern)))
         ends = distinct.str.extract(_INTERVAL).dropna()
         labels = labels.fillna(
-            pd.Series(list(map(_period_holding, ends[0], ends[1])), ends.index, object)
+            pd.Series(list(map(_period_holding, ends[0], ends[1], strict=True)), ends.index, object)
         )
     result = days.map(dict(zip(distinct, labels, strict=True))).astype(object)
     if (wrong := result.isna() & (text != "")).any():
@@ -145,7 +145,7 @@ def _from_parts(parts: pd.DataFrame) -> pd.Series:
         return text if year and parse_period(text) else None
 
     columns = (parts[key].fillna("") for key in ("year", "month", "day"))
-    return pd.Series(list(map(label, *columns)), parts.index, object)
+    return pd.Series(list(map(label, *columns, strict=True)), parts.index, object)
 
 
 def _either_way_round(distinct: pd.Series, name: str, subject: str) -> pd.Series:

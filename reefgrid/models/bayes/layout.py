@@ -39,7 +39,7 @@ class Layout:
     centres: Array
 
     @classmethod
-    def of(cls, design: Design) -> "Layout":
+    def of(cls, design: Design) -> Layout:
         owners = [column.term for column in design.columns]
         processes, tensors = [], []
         for term in (term for term in design.terms if term.is_smooth):

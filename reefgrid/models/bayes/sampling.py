@@ -50,7 +50,7 @@ class Target:
     start: Array
 
     @classmethod
-    def of(cls, rows: beta.Rows, structure: beta.Structure, intercept: int) -> "Target":
+    def of(cls, rows: beta.Rows, structure: beta.Structure, intercept: int) -> Target:
         """The quadratic is Fisher's, at the mode for middling scales. It only has to be near."""
         size = structure.firsts.size
         parameters, start = _first_guess(rows, structure, intercept)

@@ -37,7 +37,7 @@ class Process:
     knots: Array
 
     @classmethod
-    def of(cls, name: str, column: int, values: Array, groups: int) -> "Process":
+    def of(cls, name: str, column: int, values: Array, groups: int) -> Process:
         distinct = np.unique(values)
         if distinct.size < 2:
             raise TooFewError(f"'{name}' needs at least 2 different values.", "formula")
@@ -112,7 +112,7 @@ class Margin:
     wiggles: Array
 
     @classmethod
-    def of(cls, name: str, values: Array) -> "Margin":
+    def of(cls, name: str, values: Array) -> Margin:
         from scipy.interpolate import CubicSpline
 
         if (distinct := np.unique(values)).size < _SPLINE_KNOTS:
@@ -152,7 +152,7 @@ class Tensor:
     twist_centre: float = 0.0
 
     @classmethod
-    def of(cls, name: str, column: int, values: Array) -> "Tensor":
+    def of(cls, name: str, column: int, values: Array) -> Tensor:
         tensor = cls(column, tuple(Margin.of(name, values[column + at]) for at in range(2)))
         basis = tensor.basis(values)
         return replace(

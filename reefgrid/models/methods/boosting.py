@@ -29,7 +29,7 @@ class Boosted:
     link: str
 
     @classmethod
-    def from_booster(cls, booster: Any) -> "Boosted | None":
+    def from_booster(cls, booster: Any) -> Boosted | None:
         """None unless it is plain trees on numbers, with one of the three usual objectives."""
         learner = json.loads(booster.save_raw("json"))["learner"]
         link = LINK_OF_OBJECTIVE.get(learner["objective"]["name"])

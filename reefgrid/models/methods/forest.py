@@ -33,7 +33,7 @@ class Forest:
     value: Array
 
     @classmethod
-    def from_sklearn(cls, estimator: Any) -> "Forest":
+    def from_sklearn(cls, estimator: Any) -> Forest:
         """From a regressor or classifier that is one tree, or the mean of several."""
         trees = [each.tree_ for each in getattr(estimator, "estimators_", [estimator])]
 
@@ -84,7 +84,7 @@ class Forest:
     def _roots(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
-    def _ballot(self, outputs: Array, passes: int) -> "_Ballot":
+    def _ballot(self, outputs: Array, passes: int) -> _Ballot:
         """For the leaves' (output, leaf) values.
 
         A second pass counts what the first rounded off.
@@ -109,14 +109,14 @@ class Forest:
         return _Ballot(arguments, table, sum(lows), np.array(units) / self.sizes.size)
 
     @functools.cached_property
-    def _exact_ballot(self) -> "_Ballot":
+    def _exact_ballot(self) -> _Ballot:
         leaves = np.atleast_2d(self.value[self.left < 0].T)
         small = np.quantile(np.abs(leaves[leaves != 0]), 0.05) if leaves.any() else 0
         is_skewed = len(leaves) == 1 and np.ptp(leaves) > 1000 * small
         return self._ballot(leaves, passes=2 if is_skewed else 1)
 
     @functools.cached_property
-    def _quick_ballot(self) -> "_Ballot":
+    def _quick_ballot(self) -> _Ballot:
         return self._ballot(self.value[None, self.left < 0], passes=1)
 
     @functools.cached_property

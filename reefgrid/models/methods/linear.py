@@ -66,7 +66,7 @@ class Standardised(NamedTuple):
     names: list[str]
 
     @classmethod
-    def of(cls, design: Design) -> "Standardised":
+    def of(cls, design: Design) -> Standardised:
         centres, scales = design.standardising()
         unscale = np.diag([1, *(1 / scales)])
         unscale[0, 1:] = -centres / scales

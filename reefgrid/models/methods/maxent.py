@@ -50,7 +50,7 @@ class Maxent:
         )
         require(((self.pairs >= 0) & (self.pairs <= n_columns)).all())
 
-    def take(self, features: Any) -> "Maxent":
+    def take(self, features: Any) -> Maxent:
         return Maxent(
             self.ranges, self.pairs[features], self.limits[features], self.weights[features]
         )

@@ -33,7 +33,7 @@ class Network:
     link: str
 
     @classmethod
-    def of(cls, weights: Array, link: str = "identity") -> "Network":
+    def of(cls, weights: Array, link: str = "identity") -> Network:
         """One layer, on the columns as they are."""
         return cls(np.zeros(weights.shape[1] - 1), np.ones(weights.shape[1] - 1), (weights,), link)
 
