@@ -34,4 +34,5 @@ install-check: $(INSTALLED)
 $(INSTALLED): pyproject.toml .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q reefgrid kernels
 	touch $@

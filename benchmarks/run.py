@@ -7,6 +7,7 @@ between the contenders, after one run of reefgrid that warms its compile cache a
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -18,6 +19,10 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PYTHON = sys.executable
+
+# pip has done this for the peers. Under PYTHONDONTWRITEBYTECODE a checkout would never catch up.
+for package in ("reefgrid", "kernels", "benchmarks"):
+    compileall.compile_dir(HERE.parent / package, quiet=1)
 
 HEAT_CATALOG = """
 sources: {sst: "../sst/*.nc", mmm: ../mmm.tif}
