@@ -65,7 +65,8 @@ def catalog():
 
 
 def test_a_catalog_gives_what_the_same_calls_give_in_python(catalog, capsys):
-    assert main(["run", str(catalog), "--set", "trees=7", "--workers", "2", "--memory", "1GB"]) == 0
+    # The limit covers this whole process, with whatever earlier tests left in it.
+    assert main(["run", str(catalog), "--set", "trees=7", "--workers", "2", "--memory", "4GB"]) == 0
     assert "Wrote 12 files" in capsys.readouterr().out
     bed = rg.open_raster("data/seabed.tif")
     dhw, slope = rg.dhw(rg.open_raster("data/sst.nc"), 28.78), rg.slope(bed)

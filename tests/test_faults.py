@@ -26,8 +26,9 @@ outputs: {slope: out/slope.tif}
 """
 # Runs the command, but stops for good inside the named method and says so.
 STALLING = """
-import importlib, pathlib, sys, time
+import importlib, pathlib, signal, sys, time
 from reefgrid.cli import command
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
 module, owner, name = sys.argv.pop(1).rsplit(".", 2)
 owner = getattr(importlib.import_module(module), owner)
 original = getattr(owner, name)
