@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import reefgrid as rg
+from reefgrid.models.bayes import sampling
 from reefgrid.models.bayes.smooths import Process
 from reefgrid.models.methods import beta_regression
 from reefgrid_kernels import beta
@@ -286,6 +287,34 @@ def test_ties_are_called_ties_and_weak_terms_are_dropped(table):
     clipped = rg.fit(table[:400], **QUICK, formula="cover ~ heat", boundaries="clip")
     with pytest.raises(rg.InputError, match="same rows, response and `boundaries`"):
         rg.compare_models(models | {"clipped": clipped})
+
+
+@pytest.mark.parametrize(("count", "converged"), [(0, True), (7, False)])
+def test_divergences_are_counted_and_reported(table, caplog, monkeypatch, count, converged):
+    wait = sampling._wait
+
+    def plant(*arguments):
+        trace = wait(*arguments)
+        flags = trace.sample_stats["diverging"].data
+        flags.flat = np.arange(flags.size) < count
+        return trace
+
+    monkeypatch.setattr(sampling, "_wait", plant)
+    caplog.set_level("INFO", "reefgrid")
+    metrics = rg.fit(table[:60], **QUICK | {"formula": "cover ~ heat", "draws": 2000}).metrics
+    assert (metrics.divergences[0], metrics.converged[0]) == (count, converged)
+    assert f" {count} divergences" in caplog.text
+
+
+def test_a_row_that_sways_the_fit_has_a_high_pareto_k(table, caplog):
+    caplog.set_level("INFO", "reefgrid")
+    rows = table.query("0 < cover < 100")[:60].reset_index(drop=True)
+    options = QUICK | {"formula": "cover ~ heat"}
+    assert rg.fit(rows, **options).metrics.high_pareto_k[0] == 0
+    rows.loc[0, ["heat", "cover"]] = 30, 1
+    metrics = rg.fit(rows, **options).metrics
+    assert metrics.high_pareto_k[0] == 1 and metrics.max_pareto_k[0] > 0.7
+    assert "1 rows have a Pareto k over 0.7" in caplog.text
 
 
 def test_it_is_validated_by_blocks_and_says_when_it_has_not_converged(table, caplog):
