@@ -211,6 +211,9 @@ def test_commands_import_only_what_they_use(catalog):
         "steps: {s: {op: slope, elevation: z}}\noutputs: {s: s.tif}"
     )
     assert not modules_after("run", str(catalog)) & {"xarray", "dask", "pandas", "sklearn"}
+    catalog.write_text("sources: {t: ../data/surveys.csv}\noutputs: {t: t.csv}")
+    assert not modules_after("run", str(catalog)) & {"numba", "rasterio", "xarray"}
+    assert (catalog.parent / "t.csv").exists()
 
 
 def test_a_fault_found_while_computing_names_its_source(catalog):

@@ -1,37 +1,41 @@
-"""The compiler settings that every kernel shares."""
+"""Declaring kernels. numba takes a third of a second to import, so it waits until one is called."""
 
-import contextlib
-import zlib
+import functools
+import threading
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numba
 import numpy.typing as npt
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Array = npt.NDArray[Any]
 
-# numpy's error model drops the zero-division checks, which would stop loops from vectorising.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SHARED_CODE = zlib.crc32(Path(__file__).with_name("elementary.py").read_bytes())
+_preparing = threading.RLock()
 
 
-class _QuickCache(FunctionCache):
-    """Loads machine code without first importing all of the compiler, which takes 0.3 s."""
+class _Kernel:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._options = function, options
+        self._dispatcher: Any = None
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with contextlib.suppress(OSError):
-            return getattr(self, "_load_overload", super().load_overload)(sig, target_context)
+    def _prepared(self) -> Any:
+        from reefgrid_kernels.compiler import dispatcher
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return (*super()._index_key(sig, codegen), _SHARED_CODE)
+        with _preparing:
+            if self._dispatcher is None:
+                self._dispatcher = dispatcher(self._function, self._options)
+        return self._dispatcher
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk need not stop the run.
-            super().save_overload(sig, data)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return (self._dispatcher or self._prepared())(*args, **kwargs)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """By which other kernels call it."""
+        return self._prepared()._numba_type_
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
 
 
 def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
@@ -39,11 +43,7 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
 
     The cache notices edits to the kernel's own file and to `elementary`, so kernels call no other.
     """
-    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
-    # If no folder is writable, each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
-        compiled._cache = _QuickCache(function)
-    return compiled
+    return cast(Function, _Kernel(function, options))
 
 
 def fused_kernel[Function: Callable[..., Any]](function: Function) -> Function:
@@ -58,6 +58,4 @@ def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function
 
 def inline[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a helper into its callers, so that their loops still vectorise."""
-    options |= {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
-    compiled: Any = numba.njit(**options)(function)
-    return compiled
+    return kernel(function, **options, forceinline=True, no_cpython_wrapper=True)

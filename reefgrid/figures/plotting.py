@@ -10,7 +10,8 @@ from reefgrid.figures.model_charts import CHARTS
 from reefgrid.figures.picture import Picture
 from reefgrid.io.cache import is_remembering
 from reefgrid.io.styles.ramps import Ramp, checked_limits
-from reefgrid.tiling.fingerprints import digest, step_digests, table_digest
+from reefgrid.io.tables.fingerprints import table_digest
+from reefgrid.tiling.fingerprints import digest, step_digests
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import (
     Raster,

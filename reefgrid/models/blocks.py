@@ -59,10 +59,11 @@ def by_place(training: Training, folds: int, size: float | None) -> tuple[Array,
 def _sites(table: Any, rows: Array) -> Array | None:
     """The rows' longitudes and latitudes."""
     table = located(table)
-    if getattr(table, "crs", None) is None or table.geometry.iloc[rows].isna().all():
+    if getattr(table, "crs", None) is None:
         return None
-    sites = table.geometry.iloc[rows]
-    x, y, wkt = middles(sites)
+    x, y, wkt = middles(table.geometry.iloc[rows])
+    if np.isnan(x).all():
+        return None
     return np.array(reproject(x, y, wkt, LONGITUDE_LATITUDE))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from reefgrid.errors import InputError
 from reefgrid.grid.grid import Grid
 from reefgrid.io.tables.columns import require_columns
+from reefgrid.io.tables.points import xy
 from reefgrid.models.training import numbers_of
 from reefgrid.spatial import place_tables
 from reefgrid.spatial.interpolation import Interpolator, snapped
@@ -22,8 +23,7 @@ logger = logging.getLogger(__name__)
 
 def cells_of(points: gpd.GeoDataFrame, grid: Grid) -> Array:
     """Each point's cell, counted row by row, or -1 if it has none."""
-    x, y = points.geometry.x.to_numpy(), points.geometry.y.to_numpy()
-    rows, columns = grid.locate(x, y, points.crs.to_wkt())
+    rows, columns = grid.locate(*xy(points), points.crs.to_wkt())
     rows, columns = snapped(rows), grid.nearest_turn(snapped(columns))
     is_off = Interpolator(grid, 0, 0).off_grid(rows, columns)
     cells = np.floor(rows) * grid.width + np.floor(columns) % grid.width

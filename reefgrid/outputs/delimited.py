@@ -26,7 +26,7 @@ def _text(column: pd.Series) -> Any:
 
 def _column(column: pd.Series) -> Any:
     if column.dtype.kind in "iuf":
-        return pa.array(column, from_pandas=True)
+        return pa.array(column, from_pandas=True) if column.hasnans else pa.array(column.to_numpy())
     if column.dtype.kind == "M" and column.dt.tz is None and column.equals(column.dt.normalize()):
         return pa.array(column).cast(pa.date32())
     return _text(column)
@@ -34,7 +34,8 @@ def _column(column: pd.Series) -> Any:
 
 def write_csv(plain: pd.DataFrame, path: Path) -> None:
     names = _text(pd.Series(plain.columns, dtype=object))
-    table = pa.Table.from_arrays([_column(x) for _, x in plain.items()], names.to_pylist())
+    columns = run_tasks(Task(_column, column) for _, column in plain.items())
+    table = pa.Table.from_arrays(list(columns), names.to_pylist())
     texts = [names, *(column for column in table.columns if column.type == pa.string())]
     needs_quotes = any(
         compute.any(compute.match_substring_regex(x, '[",\r\n]')).as_py() for x in texts

@@ -11,7 +11,6 @@ from typing import Any, Literal
 import numpy as np
 
 from reefgrid.errors import InputError, needs_extra, suggest
-from reefgrid.io.cog.directories import geokeys_flavour
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid.io.cubes import ChunkEncoding
 from reefgrid.io.publishing import file_system
@@ -93,6 +92,8 @@ class Destination:
             overviews = "mode"
         grid = layer.grid.require_regular(layer)
         if not self.is_cube:
+            from reefgrid.io.cog.georeferencing import geokeys_flavour
+
             geokeys_flavour(grid.wkt)
         elif self.overviews:
             raise InputError("Only a GeoTIFF has `overviews`. Leave them out.", "overviews")

@@ -14,8 +14,9 @@ from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import DAYS_SINCE_1970
 from reefgrid.grid.window import Window
 from reefgrid.io.cache import is_remembering
-from reefgrid.io.cog.directories import Band, gdal_tags, palette_tags
+from reefgrid.io.cog.directories import palette_tags
 from reefgrid.io.cog.encoding import Encoding
+from reefgrid.io.cog.georeferencing import Band, gdal_tags
 from reefgrid.io.cog.spool import Spool
 from reefgrid.io.cog.writer import write_cog
 from reefgrid.io.cubes import ChunkEncoding, write_cube

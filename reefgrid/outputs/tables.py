@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import shapely
 
 from reefgrid.errors import InputError, needs_extra
 from reefgrid.grid.grid import LONGITUDE_LATITUDE
+from reefgrid.io.tables.points import point_coordinates
 from reefgrid.io.tables.room import require_room_for_workbook
 from reefgrid.locations import Location
 from reefgrid.outputs.delimited import write_csv
@@ -92,12 +92,12 @@ def _with_coordinates(table: Any) -> pd.DataFrame:
     if not (shapes := getattr(table, "active_geometry_name", None)):
         return pd.DataFrame(table)
     plain, geometry = pd.DataFrame(table).drop(columns=shapes), table.geometry
-    if (shapely.get_type_id(geometry.to_numpy()) > 0).any():
+    if (places := point_coordinates(geometry)) is None:
         plain[shapes] = geometry.to_wkt()
         return plain
-    x = geometry.x
+    x = pd.Series(places[0], plain.index)
     if not any(plain[name].equals(x) for name in plain.select_dtypes("float")):
         names = ("longitude", "latitude") if geometry.crs and geometry.crs.is_geographic else "xy"
-        for name, values in zip(names, (x, geometry.y), strict=True):
+        for name, values in zip(names, places, strict=True):
             plain[f"point_{name}" if name in plain else name] = values
     return plain

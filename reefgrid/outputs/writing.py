@@ -19,10 +19,9 @@ from reefgrid.io.publishing import (
 from reefgrid.locations import Location
 from reefgrid.models.model import Model
 from reefgrid.outputs.destination import PICTURE, Destination, destination
-from reefgrid.outputs.rasters import write_rasters
 from reefgrid.outputs.records import Written, note_written, up_to_date
 from reefgrid.spatial.clipping import Region, cut_to, read_region
-from reefgrid.tiling.fingerprints import digest, table_digest
+from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.operation import as_layer, is_figure, is_raster, is_table
 
@@ -153,7 +152,12 @@ def write_prepared(prepared: Sequence[tuple[Any, Destination]]) -> list[Written]
         clear_litter(folder)
     rasters = [(result, target) for result, target in prepared if isinstance(result, Layer)]
     others = [(result, target) for result, target in prepared if not isinstance(result, Layer)]
-    return [_write_whole(result, target.path) for result, target in others] + write_rasters(rasters)
+    written = [_write_whole(result, target.path) for result, target in others]
+    if rasters:
+        from reefgrid.outputs.rasters import write_rasters
+
+        written += write_rasters(rasters)
+    return written
 
 
 def _write_whole(result: Any, path: Location) -> Written:
@@ -166,6 +170,7 @@ def _write_whole(result: Any, path: Location) -> Written:
     elif is_figure(result):
         save, made_from, summary = type(result).save, result.fingerprint, "a figure"
     else:
+        from reefgrid.io.tables.fingerprints import table_digest
         from reefgrid.outputs.tables import write_table
 
         save = functools.partial(write_table, layer=path.stem)  # type: ignore[assignment]

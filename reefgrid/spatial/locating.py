@@ -10,6 +10,7 @@ from reefgrid.errors import InputError
 from reefgrid.grid.periods import DAY
 from reefgrid.grid.time import TimeAxis
 from reefgrid.io.tables.dates import date_spans, with_dates
+from reefgrid.io.tables.points import xy
 from reefgrid.spatial.interpolation import Interpolator, snapped
 from reefgrid.spatial.point_reading import Column
 from reefgrid.tiling.layer import Layer
@@ -48,7 +49,7 @@ def locate(
         columns = layer.grid.nearest_turn(snapped(columns))
         return rows, columns, interpolator.off_grid(rows, columns)
 
-    x, y = table.geometry.x.to_numpy(), table.geometry.y.to_numpy()
+    x, y = xy(table)
     rows, columns, off_grid = place(x, y)
     if off_grid.size and off_grid.all():
         hint = "Check the points' `x`, `y` and `crs`."

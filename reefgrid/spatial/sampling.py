@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import geopandas as gpd
-import shapely
 
 from reefgrid.errors import InputError
 from reefgrid.grid.periods import CYCLES
+from reefgrid.io.tables.points import point_coordinates
 from reefgrid.spatial import place_tables
 from reefgrid.spatial.interpolation import Interpolator, PointMethod
 from reefgrid.spatial.locating import locate, report, survey_days
@@ -161,7 +161,7 @@ def _read(columns: list[Column], noun: str) -> dict[str, Array]:
 
 def as_points(points: Any, argument: str = "points") -> gpd.GeoDataFrame:
     points = place_tables.with_shapes(points, argument)
-    if (shapely.get_type_id(points.geometry.to_numpy()) <= 0).all():
+    if point_coordinates(points.geometry) is not None:
         return points
     if (is_single := points.geom_type.eq("MultiPoint") & points.count_geometries().eq(1)).any():
         points = points.set_geometry(points.geometry.mask(is_single, points.representative_point()))

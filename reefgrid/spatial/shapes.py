@@ -195,14 +195,15 @@ def buffered(shapes: Any, metres: float) -> Any:
 
 def middles(shapes: Any) -> tuple[Array, Array, str]:
     """The x and y of each row's centroid, or NaN, and their CRS."""
-    rows = shapes.to_numpy()
+    from reefgrid.io.tables.points import point_coordinates
+
     wkt = shapes.crs.to_wkt()
-    if (shapely.get_type_id(rows) > 0).any():
-        if shapes.crs.is_geographic:
-            rows = _in_degrees(shapes)
-            wkt = LONGITUDE_LATITUDE
-        rows = shapely.centroid(rows)
-    x, y, *_ = shapely.bounds(rows).T
+    if places := point_coordinates(shapes):
+        return *places, wkt
+    rows = shapes.to_numpy()
+    if shapes.crs.is_geographic:
+        rows, wkt = _in_degrees(shapes), LONGITUDE_LATITUDE
+    x, y, *_ = shapely.bounds(shapely.centroid(rows)).T
     return x, y, wkt
 
 

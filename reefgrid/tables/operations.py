@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
-import shapely
 
 from reefgrid.errors import InputError, abridge, suggest
 from reefgrid.grid.units import same_units
 from reefgrid.io.tables.columns import as_table, as_text, evaluate, numeric_column, require_columns
 from reefgrid.io.tables.opening import rows_where
 from reefgrid.io.tables.places import with_points
+from reefgrid.io.tables.points import point_coordinates, points_at
 from reefgrid.tiling.operation import Table, is_rehearsing, operation
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def derive(
     drop
         Columns to leave out afterwards.
     """
-    result = as_table(table, "table").copy()
+    result = as_table(table, "table").copy(deep=False)
     columns = columns or {}
     for name, expression in columns.items():
         result[name] = evaluate(result, str(expression), "columns")
@@ -140,8 +141,8 @@ def concat(tables: Sequence[Table]) -> Table:
         if part.attrs.get("time") and time not in part:
             part = part.rename(columns={part.attrs["time"]: time})
         if isinstance(part, gpd.GeoDataFrame):
-            shapes = part.geometry.to_crs(crs)
-            part = pd.DataFrame(part.drop(columns=shapes.name)).assign(geometry=shapes)
+            shapes = part.geometry if part.crs == crs else part.geometry.to_crs(crs)
+            part = pd.DataFrame(part).drop(columns=shapes.name).assign(geometry=shapes)
         conformed.append(part)
     names = list(dict.fromkeys(name for part in conformed for name in part))
     if partial := [name for name in names if not all(name in part for part in conformed)]:
@@ -157,7 +158,7 @@ def concat(tables: Sequence[Table]) -> Table:
         if len({part[name].dtype.kind.replace("i", "f") for part in holders}) > 1:
             conformed = [x.assign(**{name: _text(x[name])}) if name in x else x for x in conformed]
     result = pd.concat(conformed, ignore_index=True)
-    return _made_from(gpd.GeoDataFrame(result, crs=crs) if crs else result, parts)
+    return _made_from(gpd.GeoDataFrame(result, crs=crs, copy=False) if crs else result, parts)
 
 
 @operation
@@ -178,18 +179,22 @@ def summarise(table: Table, *, by: Sequence[str] = (), columns: Mapping[str, str
     """
     table = as_table(table, "table")
     keys = require_columns(table, by, "by")
-    numbers = table.groupby(keys, dropna=False).ngroup().to_numpy() if keys else [0] * len(table)
-    groups = pd.Series(numbers, dtype=int)
-    result = pd.DataFrame(table[keys]).reset_index(drop=True)[~groups.duplicated()]
-    result = result.set_axis(groups.drop_duplicates()).sort_index()
+    numbers = np.zeros(len(table), int)
+    if keys:
+        numbers = table.groupby(keys, dropna=False).ngroup().to_numpy()
+    firsts = np.empty(numbers.max(initial=-1) + 1, int)
+    firsts[numbers[::-1]] = np.arange(len(table))[::-1]
+    result = pd.DataFrame(table[keys]).take(firsts).reset_index(drop=True)
+    # As categories, they need not be numbered again for each statistic.
+    groups = pd.Categorical.from_codes(numbers, range(len(firsts)), validate=False)
     for name, text in columns.items():
         result[name] = _statistic(table, groups, text)
-    if _holds_points(table):
-        result = gpd.GeoDataFrame(result, geometry=_centres(table, groups))
+    if (centres := _centres(table, groups)) is not None:
+        result = gpd.GeoDataFrame(result, geometry=centres)
     return _made_from(result.reset_index(drop=True), [table])
 
 
-def _statistic(table: Any, groups: pd.Series, text: str) -> pd.Series:
+def _statistic(table: Any, groups: pd.Categorical, text: str) -> pd.Series:
     """Each group's value of a call such as `mean(cover)`."""
     call = re.fullmatch(r"\s*(\w+)\((.*)\)\s*", text, re.DOTALL)
     if call is None or call[1] not in _STATISTICS:
@@ -201,26 +206,22 @@ def _statistic(table: Any, groups: pd.Series, text: str) -> pd.Series:
     is_date = values.dtype.kind == "M" and statistic in ("min", "max")
     if statistic not in ("count", "nunique", "first") and not is_date:
         values = pd.Series(numeric_column(values.to_frame(inner), inner, "columns"))
-    grouped = values.reset_index(drop=True).groupby(groups)
-    return grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
+    grouped = values.groupby(groups, observed=False)
+    found = grouped.sum(min_count=1) if statistic == "sum" else grouped.agg(statistic)
+    return found.reset_index(drop=True)
 
 
-def _holds_points(table: pd.DataFrame) -> bool:
-    if not isinstance(table, gpd.GeoDataFrame):
-        return False
-    kinds = shapely.get_type_id(table.geometry.to_numpy())
-    return bool(kinds.max(initial=-1) == shapely.GeometryType.POINT)
-
-
-def _centres(table: gpd.GeoDataFrame, groups: pd.Series) -> Any:
-    x, y = (pd.Series(each.to_numpy()) for each in (table.geometry.x, table.geometry.y))
-    if table.crs is not None and table.crs.is_geographic:  # A site may straddle 180°.
+def _centres(table: pd.DataFrame, groups: pd.Categorical) -> Any:
+    """None unless the table is of points."""
+    places = point_coordinates(table.geometry) if isinstance(table, gpd.GeoDataFrame) else None
+    if places is None or np.isnan(places[0]).all():
+        return None
+    x, y = (pd.Series(each, copy=False) for each in places)
+    if table.crs is not None and table.crs.is_geographic and x.max() - x.min() > 180:
         first = x.groupby(groups).transform("first")
-        x -= 360 * ((x - first) / 360).round()
-    x, y = x.groupby(groups).mean(), y.groupby(groups).mean()
-    centres = gpd.points_from_xy(x, y, crs=table.crs)
-    centres[x.isna().to_numpy()] = None
-    return centres
+        x = x - 360 * ((x - first) / 360).round()  # A site may straddle 180°.
+    means = (each.groupby(groups, observed=False).mean().to_numpy() for each in (x, y))
+    return points_at(*means, crs=table.crs)
 
 
 def _text(column: pd.Series) -> pd.Series:

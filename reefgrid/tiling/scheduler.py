@@ -1,11 +1,13 @@
 """One pass over rasters: tile by tile, and through time within each tile, in bounded memory."""
 
+import importlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from reefgrid.garbage import collection_paused
 from reefgrid.grid.window import Window
 from reefgrid.tiling import blocks
 from reefgrid.tiling.budget import Budget, Job, Part, Tile, new_plan, plan_tiles
@@ -27,6 +29,8 @@ def run_jobs(jobs: Sequence[Job], title: str | None = None, reserved: int = 0) -
 
     `reserved` is the memory that the caller will need for them.
     """
+    with collection_paused():  # Before the budget, which starts from what the process holds.
+        importlib.import_module("reefgrid_kernels.compiler")
     limits = current_resources()
     with progress_bar(title, sum(job.work(job.window) for job in jobs)) as advance:
         if (client := limits.cluster) is not None:

@@ -1,29 +1,16 @@
-"""The start of a COG: the TIFF header and one directory for each level.
+"""The start of a COG: the TIFF header and one directory for each level."""
 
-GDAL writes the georeferencing and metadata, into a one-cell file from which the tags are copied.
-"""
-
-import functools
-import io
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
-import tifffile
 
-from reefgrid.errors import InputError
-from reefgrid.grid.grid import Grid, parse_crs
 from reefgrid.io.cog.encoding import Encoding
 from reefgrid_kernels.jit import Array
 
-# Pixel scale, tie point, the three GeoKey tags, and GDAL's metadata.
-_GDAL_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112)
 _NODATA_TAG, _OFFSETS_TAG, _SIZES_TAG = 42113, 324, 325
 _PHOTOMETRIC_TAG, _PALETTE_TAG = 262, 320
-_FIELD_TYPES = {"|S1": 2, "<u2": 3, "<u4": 4, "<f8": 12, "<u8": 16}
-_DTYPES = {number: dtype for dtype, number in _FIELD_TYPES.items()}
+FIELD_TYPES = {"|S1": 2, "<u2": 3, "<u4": 4, "<f8": 12, "<u8": 16}
 _CLASSIC_LIMIT = 2**32
 
 # Each block is preceded by its size and followed by its last four bytes again, as this promises.
@@ -35,51 +22,6 @@ _LAYOUT = (
 _STRUCTURE = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n" % len(_LAYOUT) + _LAYOUT
 
 Tags = dict[int, Array]
-
-
-class Band(NamedTuple):
-    description: str
-    tags: dict[str, str]
-
-
-@functools.lru_cache(maxsize=16)
-def geokeys_flavour(wkt: str) -> str:
-    """A way of storing a CRS inside the file. GDAL would put some in a sidecar, unasked."""
-    for flavour in ("STANDARD", "ESRI_PE"):
-        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
-            place = rasterio.Affine.scale(2, -2)
-            memory.open("GTiff", 1, 1, 1, wkt, place, "uint8", geotiff_keys_flavor=flavour).close()
-            with memory.open() as file:
-                if file.crs:
-                    return flavour
-    raise InputError(f"A GeoTIFF cannot hold the CRS '{parse_crs(wkt).name}'. Use `regrid` first.")
-
-
-def gdal_tags(
-    grid: Grid, encoding: Encoding, units: str | None, tags: dict[str, str], bands: Sequence[Band]
-) -> Tags:
-    with rasterio.MemoryFile() as memory:
-        with memory.open(
-            driver="GTiff", height=1, width=1, count=len(bands), dtype=encoding.dtype, crs=grid.wkt,
-            transform=grid.transform, photometric="minisblack",
-            geotiff_keys_flavor=geokeys_flavour(grid.wkt),
-        ) as file:  # fmt: skip
-            file.update_tags(**tags)
-            for number, band in enumerate(bands, 1):
-                file.set_band_description(number, band.description)
-                file.update_tags(number, **band.tags)
-            if units:
-                file.units = [units] * len(bands)
-            if encoding.scale != 1:
-                file.scales = [encoding.scale] * len(bands)
-        content = memory.read()
-    with tifffile.TiffFile(io.BytesIO(content)) as template:
-        found: Any = template.pages.first.tags
-        return {
-            code: np.frombuffer(content, _DTYPES[tag.dtype], tag.count, tag.valueoffset)
-            for code in _GDAL_TAGS
-            if (tag := found.get(code))
-        }
 
 
 def palette_tags(colours: Mapping[int, tuple[int, ...]]) -> Tags:
@@ -170,8 +112,6 @@ def _serialise(directories: Sequence[Tags], big: bool) -> bytes:
     for level, tags in enumerate(directories):
         out += struct.pack(f"<{count}", len(tags))
         for code, values in sorted(tags.items()):
-            out += entry.pack(
-                code, _FIELD_TYPES[values.dtype.str], values.size, fields[level, code]
-            )
+            out += entry.pack(code, FIELD_TYPES[values.dtype.str], values.size, fields[level, code])
         out += struct.pack(f"<{pointer}", starts[level + 1] if level + 1 < len(directories) else 0)
     return bytes(out + heap)

@@ -1,5 +1,8 @@
 """The middle of a long CSV file, read by Arrow. Titles, notes and totals are only at its ends."""
 
+import mmap
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -7,6 +10,7 @@ from pyarrow import csv
 
 END_LINES = 1000
 _CLOSING_LINES = 20
+_LONG = re.compile(rb"(?:[^\n]*+\n){%d}" % (3 * END_LINES))
 
 
 class Bulk(NamedTuple):
@@ -16,32 +20,40 @@ class Bulk(NamedTuple):
     columns: Any
 
 
-def cut(content: bytes, separator: str) -> tuple[bytes, Bulk | None]:
+def cut(path: Path, separator: str) -> tuple[bytes, Bulk | None]:
     """The file less its middle, and that middle if each of its lines is a plain row."""
-    count = content.count(b"\n") - 2 * END_LINES
-    if count < END_LINES:
-        return content, None
-    start, stop, mark = 0, content.rindex(b"\n") + 1, separator.encode()
+    if path.stat().st_size:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if _LONG.match(content) and (parts := _cut(content, separator)):
+            return parts
+    return path.read_bytes(), None
+
+
+def _cut(content: mmap.mmap, separator: str) -> tuple[bytes, Bulk] | None:
+    start, stop, mark = 0, content.rfind(b"\n") + 1, separator.encode()
     for _ in range(END_LINES):
-        start, stop = content.index(b"\n", start) + 1, content.rindex(b"\n", 0, stop - 1) + 1
+        start, stop = content.find(b"\n", start) + 1, content.rfind(b"\n", 0, stop - 1) + 1
     head, tail = content[:start], content[stop:]
     has_quotes = content.find(b'"', start, stop) >= 0
     if not _ends_stand_alone(head, tail, mark) or (
         has_quotes and not _quotes_only_enclose(content[start - 1 : stop], mark)
     ):
-        return content, None
-    width = content.count(mark, start, content.index(b"\n", start)) + 1
+        return None
+    width = content[start : content.find(b"\n", start)].count(mark) + 1
     try:
         table = csv.read_csv(
             pa.py_buffer(content)[start:stop],
             csv.ReadOptions(autogenerate_column_names=True),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            csv.ParseOptions(
+                delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
+            ),
             csv.ConvertOptions(column_types={f"f{n}": pa.large_string() for n in range(width)}),
         )
     except pa.ArrowInvalid:  # Reading it line by line will say what is wrong, and where.
-        return content, None
-    if len(table) != count:
-        return content, None
+        return None
+    if has_quotes and len(table) != content[start:stop].count(b"\n"):
+        return None
     return head + tail, Bulk(END_LINES + 1, table.columns)
 
 

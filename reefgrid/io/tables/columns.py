@@ -1,7 +1,7 @@
 """Finding a table's columns, and computing with them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,11 @@ def require_columns(
             hint = suggest(name, table.columns)
             raise InputError(f"{subject} has no column '{name}'. {hint}", argument)
     return names
+
+
+def with_columns(table: Any, columns: Mapping[str, Any]) -> Any:
+    """As `assign`, but the table takes over the new arrays instead of copying them."""
+    return table.assign(**{k: pd.Series(x, table.index, copy=False) for k, x in columns.items()})
 
 
 def as_text(column: pd.Series) -> pd.Series:

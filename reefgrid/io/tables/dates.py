@@ -55,7 +55,7 @@ def with_dates(
     if pd.api.types.is_datetime64_any_dtype(column):
         return table.assign(**{name: column.dt.tz_localize(None)}), name
     codes, _ = pd.factorize(column, use_na_sentinel=False)
-    rows = np.flatnonzero(~pd.Series(codes).duplicated())
+    rows = _first_rows(codes)
     firsts = (
         column.iloc[rows]
         if column.index.name == "line"
@@ -68,6 +68,11 @@ def with_dates(
     if not (lengths == {4} and pd.api.types.is_numeric_dtype(column)):
         column = labels.take(codes).set_axis(column.index)
     return table.assign(**{name: column}), name
+
+
+def _first_rows(codes: Array) -> Array:
+    """Where each code first appears, given that they are numbered in that order."""
+    return np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1))
 
 
 def date_spans(column: pd.Series) -> tuple[Array, Array]:
@@ -117,8 +122,8 @@ def _labels(text: pd.Series, date_format: str | None, subject: str) -> pd.Series
     else:
         labels = _either_way_round(distinct, str(text.name), subject)
         for pattern in (_YEAR_FIRST, _EIGHT_DIGITS, _DAY_THEN_NAME, _NAME_THEN_DAY):
-            labels = labels.fillna(_from_parts(distinct.str.extract(pattern)))
-        ends = distinct.str.extract(_INTERVAL).dropna()
+            labels = labels.fillna(_from_parts(distinct[labels.isna()].str.extract(pattern)))
+        ends = distinct[labels.isna()].str.extract(_INTERVAL).dropna()
         labels = labels.fillna(
             pd.Series(list(map(_period_holding, ends[0], ends[1], strict=True)), ends.index, object)
         )
@@ -144,7 +149,7 @@ def _from_parts(parts: pd.DataFrame) -> pd.Series:
         text = "-".join(filter(None, (year, number, day and day.zfill(2))))
         return text if year and parse_period(text) else None
 
-    columns = (parts[key].fillna("") for key in ("year", "month", "day"))
+    columns = (parts[key].fillna("").tolist() for key in ("year", "month", "day"))
     return pd.Series(list(map(label, *columns, strict=True)), parts.index, object)
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import compute
 
 from reefgrid.errors import InputError
 from reefgrid.io.tables.bulk import Bulk
@@ -138,14 +137,12 @@ def _as_columns(header: list[str], body: Rows, bulk: Bulk | None, subject: str) 
 def _clean(pieces: list[Any]) -> pd.Series:
     """Text that looks the same is the same, so that tests and joins on it work."""
     cells = pa.chunked_array([pa.array(piece, pa.large_string()) for piece in pieces])
-    if compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
-        return pa.chunked_array(map(_trimmed, cells.chunks)).to_pandas().astype(str)
-    return cells.to_pandas().astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
-
-
-def _trimmed(cells: Any) -> Any:
-    trimmed = compute.ascii_trim_whitespace(cells)
-    return cells if trimmed.equals(cells) else trimmed  # Which spares a copy's memory.
+    # As signed bytes, whatever is not ASCII is below zero.
+    lowest = min(np.frombuffer(x.buffers()[2], np.int8).min(initial=127) for x in cells.chunks)
+    text = pd.Series(pd.array(cells, dtype=str), copy=False)
+    if lowest < 0:
+        text = text.str.normalize("NFC").str.replace("\xa0", " ")
+    return text if lowest > ord(" ") else text.str.strip()
 
 
 def _is_footer(body: Rows, width: int) -> bool:

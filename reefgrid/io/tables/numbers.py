@@ -32,11 +32,8 @@ _NUMBER = {
 
 def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     """float64, with NaN for whatever is not a finite number with this decimal mark."""
-    if mark == ".":
-        with contextlib.suppress(pa.ArrowException):
-            cells = pa.array(text.mask(text == ""), pa.large_string(), from_pandas=True)
-            numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-            return pd.Series(np.where(np.isinf(numbers), np.nan, numbers), text.index)
+    if mark == "." and (cast := _cast(text)) is not None:
+        return cast
     values = text.to_numpy(object, na_value="")
     plain = str.maketrans({**dict.fromkeys(_GROUPING[mark]), mark: "."})
     signed = (value.replace("\u2212", "-") for value in values)
@@ -46,19 +43,37 @@ def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     return pd.Series(np.where(np.isinf(numbers), np.nan, numbers), text.index, float)
 
 
+def _cast(text: pd.Series) -> pd.Series | None:
+    """None unless every value is empty or is written as a computer would write it."""
+    with contextlib.suppress(pa.ArrowException):
+        is_empty = text == ""
+        filled = text.mask(is_empty) if is_empty.any() else text
+        cells = pa.array(filled, pa.large_string(), from_pandas=True).cast(pa.float64())
+        numbers = pd.Series(np.require(cells, requirements="W"), text.index, copy=False)
+        return numbers.mask(is_endless) if (is_endless := np.isinf(numbers)).any() else numbers
+    return None
+
+
 class _Column:
     """A column's distinct values, and the decimal marks under which all of them are numbers."""
 
-    def __init__(self, text: pd.Series, markers: Sequence[Any], is_text: bool) -> None:
+    def __init__(
+        self, text: pd.Series, markers: Sequence[Any], is_text: bool, favours_points: bool
+    ) -> None:
         self.text = text
-        is_varied = text.iloc[:_SAMPLE].nunique() > 0.9 * _SAMPLE  # Few repeats to be spared.
+        # Plain decimals are quicker to convert than to search for repeats, or for words.
+        plain = _cast(text) if "." in "".join(text.iloc[:20]) else None
+        is_varied = plain is not None or text.iloc[:_SAMPLE].nunique() > 0.9 * _SAMPLE
         self._codes: Any
         self._codes, uniques = (slice(None), text.array) if is_varied else pd.factorize(text)
-        self._distinct = distinct = pd.Series(uniques, dtype=str)
+        self._distinct = distinct = pd.Series(uniques, dtype=str, copy=False)
         marker_text = pd.Series([str(marker) for marker in markers], dtype=str)
         self._marked_numbers = parse_numbers(marker_text).dropna()
-        self._marked = distinct.isin([*marker_text, ""])
-        values = distinct[~self._marked & ~distinct.str.lower().isin(MISSING)]
+        self._marked = distinct.isin([*marker_text, ""]) if markers else distinct == ""
+        is_gap = self._marked
+        if plain is None or plain.isna().sum() > (distinct == "").sum():
+            is_gap = is_gap | distinct.str.lower().isin(MISSING)
+        values = distinct[~is_gap]
         found = _UNIT.search(values.iloc[0]) if values.size else None
         self.units = found[1] if found and values.str.endswith(found[1]).all() else None
         values = values.str.removesuffix(self.units).str.rstrip() if self.units else values
@@ -68,17 +83,26 @@ class _Column:
 
         self._is_whole = values.size == distinct.size and not holds("[^-+0-9]")
         # A leading zero, or more digits than a float holds, makes an identifier; so does 1.10.
-        is_text |= values[values.str.isdecimal()].str.contains(r"^(?:0\d|\d{16})").any()
+        wholes = values if plain is None else text[(plain == np.floor(plain)).to_numpy()]
+        is_text |= wholes[wholes.str.isdecimal()].str.contains(r"^(?:0\d|\d{16})").any()
         if _names_things(str(text.name)):
             has_name = (distinct[~self._marked] == "NA").any() and values.size and not holds("-")
             is_text |= bool(has_name or holds("[^-0-9]"))
         self.has_marks = holds("[.,]")
         self.readings: dict[str, pd.Series] = {}
         for mark in "" if is_text else ".," if self.has_marks else ".":
+            if mark == "." and plain is not None:
+                numbers = plain.set_axis(distinct.index)[~is_gap]
             # Text fails on its first few values, which saves reading the rest.
-            if parse_numbers(values[:20], mark).notna().all():
+            elif (numbers := parse_numbers(values[:20], mark)).notna().all():
                 numbers = parse_numbers(values, mark)
-                self.readings |= {mark: numbers} if numbers.notna().all() else {}
+            self.readings |= {mark: numbers} if numbers.notna().all() else {}
+            if favours_points and self.reads_with_points:
+                break
+
+    @property
+    def reads_with_points(self) -> bool:
+        return self.has_marks and "." in self.readings and "." in self.example
 
     @property
     def example(self) -> str:
@@ -88,10 +112,13 @@ class _Column:
         if mark is None:
             return self.text.mask(self._marked.to_numpy()[self._codes])
         numbers = self.readings[mark].reindex(self._distinct.index)
-        numbers = numbers.mask(numbers.isin(self._marked_numbers))
+        if self._marked_numbers.size:
+            numbers = numbers.mask(numbers.isin(self._marked_numbers))
         if self._is_whole and numbers.notna().all():
             numbers = numbers.astype("int64")
-        return pd.Series(numbers.to_numpy()[self._codes], self.text.index, copy=False)
+        if not isinstance(self._codes, slice):
+            numbers = pd.Series(numbers.to_numpy()[self._codes], copy=False)
+        return numbers.set_axis(self.text.index)
 
 
 def _names_things(name: str) -> bool:
@@ -113,17 +140,19 @@ def with_types(
 
     In a file that `favours_points`, such as a comma-separated one, 1.234 is never a thousand.
     """
-    read = run_tasks(Task(_Column, cells[name], markers, name in text) for name in cells)
+    read = run_tasks(
+        Task(_Column, cells[name], markers, name in text, favours_points) for name in cells
+    )
     columns = dict(zip(cells, read, strict=True))
     marked = [column for column in columns.values() if column.has_marks]
     evident = {mark for column in marked if len(column.readings) == 1 for mark in column.readings}
-    if favours_points and any("." in x.readings and "." in x.example for x in marked):
+    if favours_points and any(x.reads_with_points for x in marked):
         evident = {"."}
 
     def mark_of(name: str, column: _Column) -> str | None:
         if not column.has_marks or not column.readings:
             return next(iter(column.readings), None)
-        if favours_points and "." in column.readings and "." in column.example:
+        if favours_points and column.reads_with_points:
             return "."
         # Among numbers with points, 1,2 is a list or a slip.
         if mark := decimal or ("." if favours_points and evident == {"."} else None):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from reefgrid.errors import InputError, abridge
-from reefgrid.garbage import collection_paused
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, parse_crs
 from reefgrid.io.tables.columns import (
     as_text,
@@ -17,8 +16,10 @@ from reefgrid.io.tables.columns import (
     require_columns,
     unreadable,
     usual_column,
+    with_columns,
 )
 from reefgrid.io.tables.numbers import parse_numbers
+from reefgrid.io.tables.points import points_at
 
 logger = logging.getLogger(__name__)
 
@@ -67,10 +68,8 @@ def with_points(
         if usual_column(table[[names["x"]]], "latitude", "x", subject) and not (abs(xs) > 90).any():
             raise InputError(f"`x` is '{x}'. x and y look swapped: x is the longitude.", "x")
         placed &= ~_impossible(table, xs, ys, names, subject)
-    with collection_paused():
-        points = gpd.points_from_xy(xs, ys, crs=reference)
-    points[~placed] = None
-    table = table.assign(**{names["x"]: xs, names["y"]: ys})
+    points = points_at(xs, ys, reference, placed)
+    table = with_columns(table, {names["x"]: xs, names["y"]: ys})
     result = gpd.GeoDataFrame(
         table.rename(columns={"geometry": "geometry_text"}), geometry=points, copy=False
     )
@@ -86,7 +85,7 @@ def _signed(table: pd.DataFrame, name: str, axis: str, subject: str) -> Any:
     stem, letters = name.lower()[:3], _HEMISPHERES[axis]
     others = {x: re.sub("[^a-z]", "", str(x).lower()) for x in table.columns if x != name}
     size, is_negative = np.abs(values), np.signbit(values)
-    if np.array_equal(size, np.floor(size), equal_nan=True):
+    if not (size > np.floor(size)).any():
         for part, divisor in (("min(utes?|s)?", 60), ("sec(onds?|s)?", 3600)):
             for other in (
                 x for x, plain in others.items() if re.fullmatch(f"{stem}.*{part}", plain)

@@ -22,7 +22,7 @@ def read_csv(path: Path, subject: str, header_row: int | None) -> Sheet:
         size, sample = path.stat().st_size, "".join(start)
         count = size * len(start) // max(len(sample), 1)
         require_room(subject, count, sample.count(separator) // max(len(start), 1) + 1, size)
-        ends, middle = bulk.cut(path.read_bytes(), separator)
+        ends, middle = bulk.cut(path, separator)
         lines = io.StringIO(ends.decode("utf-8-sig"), newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         rows, skipped = {0: [""]}, len(middle.columns[0]) if middle else 0
