@@ -2,7 +2,48 @@
 
 import numpy as np
 
-from reefgrid_kernels.jit import Array, kernel
+from reefgrid_kernels.jit import Array, inline, kernel
+
+
+@inline
+def _key(bits: np.int32) -> int:
+    """An integer in the same order as the float32 with these bits. Both zeros are 0."""
+    key = int(bits) ^ 0x7FFFFFFF if bits < 0 else int(bits)
+    return 0 if key == -1 else key
+
+
+@kernel
+def order_keys(values: Array, out: Array) -> None:
+    for index, bits in enumerate(values.view(np.int32)):
+        out[index] = _key(bits)
+
+
+@kernel
+def count_in_bins(
+    values: Array, edges: Array, firsts: Array, shift: int, counts: Array, ends: Array, used: Array
+) -> int:
+    """Count float32 values in bins of 2 ** `shift` keys, and note each bin's extremes in `ends`.
+
+    `edges` are ascending keys that part gaps and ranges by turns, and `firsts` has each range's
+    first bin. The bins that come into use are listed in `used`, and their number is returned.
+    """
+    n_used = at = 0
+    for index, bits in enumerate(values.view(np.int32)):
+        key, value = _key(bits), values[index]
+        if not edges[at] <= key < edges[at + 1]:
+            at, beyond = 0, edges.size - 1
+            while beyond - at > 1:
+                middle = (at + beyond) // 2
+                at, beyond = (middle, beyond) if edges[middle] <= key else (at, middle)
+        if at & 1:
+            which = firsts[at >> 1] + (key - edges[at] >> shift)
+            if counts[which] == 0:
+                ends[which, 0] = ends[which, 1] = value
+                used[n_used] = which
+                n_used += 1
+            counts[which] += 1
+            ends[which, 0], ends[which, 1] = min(ends[which, 0], value), max(ends[which, 1], value)
+    return n_used
 
 
 @kernel

@@ -126,6 +126,30 @@ def cut_patches(values: Array, steps: Array, corners: Array, out: Array) -> None
                 out[place, i, j] = _value(values, steps[place], y, x)
 
 
+@inline
+def _terms(values: Array) -> Array:
+    """(row, column, term): each step's value or 0, then whether each step has one."""
+    n_steps, height, width = values.shape
+    terms = np.empty((height, width, 2 * n_steps), np.float32)
+    for y in range(height):
+        for step in range(n_steps):
+            for x in range(width):
+                is_known = not np.isnan(values[step, y, x])
+                terms[y, x, step] = values[step, y, x] if is_known else 0
+                terms[y, x, n_steps + step] = is_known
+    return terms
+
+
+@inline
+def _add_products(first: Array, second: Array, count: int, totals: Array) -> None:
+    """Add the outer product of the two to `totals`, in vectors along the second's `count`."""
+    for i in range(first.size):
+        factor = np.float64(first[i])
+        if factor != 0:
+            for j in range(count):
+                totals[i, j] += factor * second[j]
+
+
 @kernel
 def inverse_distance(
     values: Array,
@@ -142,11 +166,11 @@ def inverse_distance(
     place's own cell and those whose centres are within `reach`.
 
     Unless it `fills`, a place on a nodata cell has no value. Consecutive places in one cell share
-    their neighbours, so they are weighed together, in vectors.
+    their neighbours, so they are weighed together: in vectors of places, or of steps if more.
     """
-    n_steps, first = len(values), 0
+    n_steps, first, terms = len(values), 0, _terms(values)
     south, east, weight = np.zeros(_LANES), np.zeros(_LANES), np.empty(_LANES)
-    totals, weights = np.empty((n_steps, _LANES)), np.empty((n_steps, _LANES))
+    by_place, by_term = np.empty((_LANES, 2 * n_steps)), np.empty((2 * n_steps, _LANES))
     while first < rows.size:
         top, left, count = np.floor(rows[first]), np.floor(columns[first]), 1
         if np.isnan(top + left):
@@ -162,8 +186,10 @@ def inverse_distance(
         for k in range(count):
             south[k] = (rows[first + k] - top - 0.5) * tall
             east[k] = (columns[first + k] - left - 0.5) * wide
-        lanes = count if count < 4 else _LANES
-        totals[:, :lanes], weights[:, :lanes] = 0, 0
+        is_long = 2 * n_steps > count
+        lanes = count if is_long else _LANES
+        totals = by_place[:count].T if is_long else by_term
+        totals[:] = 0
         up, across = int(reach / tall + 0.5), int(min(reach / wide + 0.5, 1e6))
         for i in range(max(y - up, 0), min(y + up + 1, values.shape[1])):
             for j in range(max(x - across, 0), min(x + across + 1, values.shape[2])):
@@ -172,18 +198,15 @@ def inverse_distance(
                 for k in range(lanes):
                     squared = ((i - y) * tall - south[k]) ** 2 + ((j - x) * wide - east[k]) ** 2
                     weight[k] = 1 / max(squared, 1e-30) if squared <= limit else 0.0
-                for step in range(n_steps):
-                    value = np.float64(values[step, i, j])
-                    total = totals[step]
-                    so_far = weights[step]
-                    if not np.isnan(value):
-                        for k in range(lanes):
-                            total[k] += weight[k] * value
-                            so_far[k] += weight[k]
+                if is_long:
+                    _add_products(weight[:count], terms[i, j], 2 * n_steps, by_place)
+                else:
+                    _add_products(terms[i, j], weight, lanes, by_term)
         for step in range(n_steps):
             is_left = not fills and np.isnan(_value(values, step, y, x))
             for k in range(count):
-                out[step, first + k] = np.nan if is_left else totals[step, k] / weights[step, k]
+                mean = totals[step, k] / totals[n_steps + step, k]
+                out[step, first + k] = np.nan if is_left else mean
         first += count
 
 

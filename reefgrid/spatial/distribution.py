@@ -18,8 +18,6 @@ from reefgrid.tiling.scheduler import map_blocks
 from reefgrid_kernels import drawing, moments
 from reefgrid_kernels.jit import Array
 
-_BIN_BITS = 20
-
 
 def survey(
     layers: list[Layer],
@@ -104,65 +102,3 @@ def _pool_sums(parts: Iterable[Any]) -> list[Array]:
     mean = total / (max(n, 1) << 150)
     deviations = (n * squares - total**2) / (max(n, 1) << 300)
     return [np.array([n, low, high, mean, deviations])]
-
-
-class Histogram(NamedTuple):
-    """Ascending bins that are not empty: the extremes and the number of the values in each."""
-
-    lows: Array
-    highs: Array
-    counts: Array
-
-
-def _keys(values: Array) -> Array:
-    """Integers in the same order as the float32 values."""
-    bits = (np.asarray(values, np.float32) + np.float32(0)).view(np.int32)
-    return np.where(bits < 0, bits ^ np.int32(0x7FFFFFFF), bits).astype(np.int64)
-
-
-def histogram(layer: Layer, ranges: Iterable[tuple[float, float]]) -> Histogram:
-    """Of the values in some ascending ranges, ends included, in at most about a million bins.
-
-    The bins are even steps of float32's own spacing, so narrow ranges get a bin for each value.
-    """
-    ends = np.array(list(ranges), np.float32)
-    keys = _keys(ends)
-    spans = keys[:, 1] - keys[:, 0] + 1
-    shift = max(int(spans.sum() - 1).bit_length() - _BIN_BITS, 0)
-    firsts = np.concatenate([[0], np.cumsum((spans >> shift) + 1)])
-
-    def per_block(window: Window, steps: Array, block: Array) -> tuple[Array, ...]:
-        ordered = np.sort(block, axis=None)
-        starts = np.searchsorted(ordered, ends[:, 0])
-        stops = np.searchsorted(ordered, ends[:, 1], "right")
-        parts = [ordered[start:stop] for start, stop in zip(starts, stops, strict=True)]
-        bins = np.concatenate(
-            [firsts[k] + (_keys(x) - keys[k, 0] >> shift) for k, x in enumerate(parts)]
-        )
-        values = np.concatenate(parts)
-        starts = np.flatnonzero(np.diff(bins, prepend=-1, append=-1))
-        return bins[starts[:-1]], values[starts[:-1]], values[starts[1:] - 1], np.diff(starts)
-
-    def pool(parts: Iterable[tuple[Array, ...]]) -> list[Array]:
-        lows, highs = (np.full(firsts[-1], x, np.float32) for x in (np.inf, -np.inf))
-        counts = np.zeros(firsts[-1], np.int64)
-        for bins, low, high, count in parts:
-            lows[bins] = np.minimum(lows[bins], low)
-            highs[bins] = np.maximum(highs[bins], high)
-            counts[bins] += count
-        return [each[counts > 0] for each in (lows, highs, counts)]
-
-    return Histogram(*survey([layer], per_block, pool, "histogram", ends, copies=14))
-
-
-def refined(layer: Layer, coarse: Histogram, bins: Array) -> Histogram:
-    """The same histogram with these bins split up, down to single values if there are few."""
-    bins = np.unique(bins)
-    if not (bins := bins[coarse.lows[bins] < coarse.highs[bins]]).size:
-        return coarse
-    fine = histogram(layer, zip(coarse.lows[bins], coarse.highs[bins], strict=True))
-    joined = [
-        np.concatenate([np.delete(old, bins), new]) for old, new in zip(coarse, fine, strict=True)
-    ]
-    order = np.argsort(joined[0])
-    return Histogram(*(each[order] for each in joined))

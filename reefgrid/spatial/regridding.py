@@ -175,7 +175,8 @@ class _Resampled(Layer):
             task = Task(blocks.empty, (block.size, *window.shape))
             if series is not None:
                 task = Task(_resample, self._method, places, under, series.take(block))
-                task.scratch = 4 * held + 16 * under.size * (self._method.name == "mode")
+                per_cell = {"mode": 16, "idw": 8 * block.size}.get(self._method.name or "", 0)
+                task.scratch = 4 * held + per_cell * under.size
             yield plan.computes(self, window, block, task, copies=0)
 
 

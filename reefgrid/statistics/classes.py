@@ -11,7 +11,8 @@ import numpy as np
 from reefgrid.errors import InputError, abridge
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.window import Window
-from reefgrid.spatial.distribution import histogram, refined, require_spread, summary_of
+from reefgrid.spatial.distribution import require_spread, summary_of
+from reefgrid.statistics.histograms import histogram, refined
 from reefgrid.temporal.reductions import refuse_angles
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped

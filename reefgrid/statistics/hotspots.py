@@ -13,7 +13,8 @@ from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
 from reefgrid.spatial.discs import Disc
-from reefgrid.spatial.distribution import Histogram, Summary, histogram, refined, summary_of
+from reefgrid.spatial.distribution import Summary, summary_of
+from reefgrid.statistics.histograms import Histogram, histogram, refined
 from reefgrid.tiling.layer import Layer, require_static
 from reefgrid.tiling.mapped import Mapped
 from reefgrid.tiling.operation import (

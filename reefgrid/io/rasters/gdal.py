@@ -50,14 +50,15 @@ class StoredBands(Stored):
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
-        if self.chunks[0] <= 4 or not isinstance(self.path, Path):
+        if not isinstance(self.path, Path):
             with _open(self.path) as file:
                 yield file
             return
         # Only so can GDAL part interleaved bands without caching a block for each. Uncompressed,
         # it would then not notice that a file had been cut short.
-        options = {"GTIFF_DIRECT_IO": True, "GDAL_NUM_THREADS": 2} if self.is_compressed else {}
-        with rasterio.Env(**options), _ManyBands(self.path) as file:
+        is_direct = self.chunks[0] > 4 and self.is_compressed
+        options = {"GTIFF_DIRECT_IO": True, "GDAL_NUM_THREADS": 2} if is_direct else {}
+        with rasterio.Env(**options), _CellReader(self.path) as file:
             yield file
 
     def decode(self, first: int, window: Window, out: Array) -> None:
@@ -79,11 +80,15 @@ class StoredBands(Stored):
             out[(masks[:, ::-1] if flip else masks) == 0] = np.nan
 
 
-class _ManyBands(rasterio.DatasetReader):
-    """rasterio would list all the bands again for each one that it reads."""
+class _CellReader(rasterio.DatasetReader):
+    """For a file that is already described, and is opened again for each piece."""
+
+    def read_crs(self) -> None:
+        """Looking it up is most of the cost of opening."""
 
     @property
     def indexes(self) -> range:
+        """rasterio would list all the bands again for each one that it reads."""
         return range(1, self.count + 1)
 
 
