@@ -126,6 +126,15 @@ def cut_patches(values: Array, steps: Array, corners: Array, out: Array) -> None
                 out[place, i, j] = _value(values, steps[place], y, x)
 
 
+@kernel
+def merge_patches(patches: Array, places: Array, out: Array) -> None:
+    """Copy the cells that have a value into the patches of `out` at `places`."""
+    for index, place in enumerate(places):
+        source, target = patches[index].ravel(), out[place].ravel()
+        for cell in range(source.size):
+            target[cell] = target[cell] if np.isnan(source[cell]) else source[cell]
+
+
 @inline
 def _terms(values: Array) -> Array:
     """(row, column, term): each step's value or 0, then whether each step has one."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reefgrid.errors import InputError, needs_extra
+from reefgrid.errors import InputError
 from reefgrid.io.tables.columns import as_table, numeric_column, require_columns
 from reefgrid.models.design import MOST_LEVELS
 from reefgrid.models.predictors import as_labels
@@ -73,27 +73,28 @@ def association_rules(
     if most > _MOST_ITEMSETS:
         message = "That could give too many rules. Raise `min_support`, or lower `max_items`."
         raise InputError(message, "max_items")
-    with needs_extra("models", "`association_rules`"):
-        from mlxtend import frequent_patterns
-
-    items = pd.DataFrame({name: _items(table, name, bins, breaks.get(name)) for name in names})
-    needed = len(table) * int(items.nunique().sum()) * (max_items + 2)
-    require_memory("The items", needed, "or use fewer `columns`")
-    marks = pd.get_dummies(items, prefix="", prefix_sep="")
-    groups = marks.groupby(table[by].to_numpy()) if by else [(None, marks)]
+    items = [_items(table, name, bins, breaks.get(name)) for name in names]
+    needed = len(table) * (len(names) + sum(len(each.categories) for each in items) // 8)
+    require_memory("The items", 2 * needed, "or use fewer `columns`")
+    groups = table.groupby(table[by].to_numpy()).indices if by else {None: np.arange(len(table))}
     rows = []
-    if not (is_rehearsing() or marks.empty):
-        for group, part in groups:
-            common = frequent_patterns.apriori(
-                part, min_support, use_colnames=True, max_len=max_items, low_memory=True
-            )
-            supports = dict(zip(common.itemsets, common.support, strict=True))
-            rows += [(group, *rule) for rule in _rules(supports, min_confidence, len(part))]
+    for group, members in () if is_rehearsing() else groups.items():
+        marks = {
+            label: np.packbits(codes == code)
+            for each in items
+            for codes in [each.codes[members]]
+            for code, label in enumerate(each.categories)
+        }
+        fewest = max(math.ceil(min_support * members.size - 1e-9), 1)
+        counts = dict(_common_sets(frozenset(), marks, fewest, max_items))
+        rows += [(group, *rule) for rule in _rules(counts, min_confidence, members.size)]
 
     key = f"{by}_" if by in _COLUMNS else by or "group"
     result = pd.DataFrame(rows, columns=[key, *_COLUMNS])
     result = result.sort_values(
-        [key, "lift", "support"], ascending=[True, False, False], ignore_index=True
+        [key, "lift", "support", "if", "then"],
+        ascending=[True, False, False, True, True],
+        ignore_index=True,
     )
     result = result if by else result.drop(columns=key)
     result.attrs = {"files": table.attrs.get("files", [])}
@@ -105,28 +106,45 @@ def _require_within(argument: str, value: float, low: float, high: float) -> Non
         raise InputError(f"`{argument}` must be from {low} to {high}, not {value}.", argument)
 
 
+def _common_sets(
+    start: frozenset[str], marks: Mapping[str, Array], fewest: int, most_items: int
+) -> Iterator[tuple[frozenset[str], int]]:
+    """Each set that adds to `start` and that at least the `fewest` rows hold, with their number.
+
+    `marks` has a bit for each row that holds both `start` and an item.
+    """
+    counts = {item: int(np.bitwise_count(bits).sum()) for item, bits in marks.items()}
+    common = [item for item, count in counts.items() if count >= fewest]
+    for later, item in enumerate(common, 1):
+        yield (itemset := start | {item}), counts[item]
+        if len(itemset) < most_items:
+            with_it = {other: marks[other] & marks[item] for other in common[later:]}
+            yield from _common_sets(itemset, with_it, fewest, most_items)
+
+
 def _rules(
-    supports: Mapping[frozenset[str], float], min_confidence: float, n_rows: int
+    counts: Mapping[frozenset[str], int], min_confidence: float, n_rows: int
 ) -> Iterator[tuple[str, str, float, float, float, int]]:
     """The `_COLUMNS` of each rule that takes one item of a common set for its outcome."""
-    for itemset, support in supports.items():
+    for itemset, count in counts.items():
         if len(itemset) < 2:
             continue
         for outcome in sorted(itemset):
             conditions = itemset - {outcome}
-            confidence = support / supports[conditions]
+            confidence = count / counts[conditions]
             if confidence >= min_confidence - 1e-12:
                 text = " and ".join(sorted(conditions))
-                lift = confidence / supports[frozenset([outcome])]
-                yield text, outcome, support, confidence, lift, round(support * n_rows)
+                lift = confidence * n_rows / counts[frozenset([outcome])]
+                yield text, outcome, count / n_rows, confidence, lift, count
 
 
-def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> Any:
+def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> pd.Categorical:
     """Each row's value as a statement, such as `zone = flat` or `2 < depth <= 5`."""
     column = table[name]
-    if cuts is None and (is_words(column) or column.nunique() <= bins):
-        items = as_labels(column).map(lambda label: f"{name} = {label}", na_action="ignore")
-        return items.to_numpy(object)
+    if cuts is None and (
+        is_words(column) or all(x.nunique() <= bins for x in (column[:999], column))
+    ):
+        return pd.Categorical(as_labels(column)).rename_categories(lambda x: f"{name} = {x}")
     values = numeric_column(table, name, "columns")
     if cuts is None:
         known = values[np.isfinite(values)]
@@ -134,10 +152,13 @@ def _items(table: Any, name: str, bins: int, cuts: Sequence[float] | None) -> An
     elif not len(cuts) or (np.diff(cuts) <= 0).any():
         raise InputError(f"The `breaks` of '{name}' must ascend.", "breaks")
     texts = [f"{cut:.10g}" for cut in cuts or ()]
+    if len(set(texts)) < len(texts):
+        texts = [repr(float(cut)) for cut in cuts or ()]
     between = [f"{low} < {name} <= {high}" for low, high in itertools.pairwise(texts)]
-    labels = np.array([f"{name} <= {texts[0]}", *between, f"{name} > {texts[-1]}", None], object)
+    labels = [f"{name} <= {texts[0]}", *between, f"{name} > {texts[-1]}"]
     edges = np.array(cuts, column.dtype if column.dtype == "f4" else float)
-    return labels[np.where(np.isnan(values), -1, np.searchsorted(edges, values))]
+    codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+    return pd.Categorical.from_codes(codes, labels, validate=False)
 
 
 def _shortest(cut: float, values: Array) -> float:

@@ -229,15 +229,19 @@ def _draw(
 ) -> Array:
     """Each cell waits a random time that is shorter if it is larger, and the earliest are drawn."""
     areas = cell_areas(grid, np.arange(*window[:2])[:, None], np.arange(*window[2:]))
-    times = -np.log1p(-cell_chances(window, grid.width, seed)) / areas
+    chances = cell_chances(window, grid.width, seed)
     for block in blocks:
-        times[~np.isfinite(block[0])] = np.inf
+        np.copyto(chances, np.inf, where=~np.isfinite(block[0]))
     # Enough, even if all the taken cells are among them.
-    last = min(count + taken.size, times.size - 1)
-    latest = np.partition(times, last, axis=None)[last]
-    rows, columns = np.nonzero(times <= min(latest, np.finfo(float).max))
+    last = min(count + taken.size, chances.size - 1)
+    enough = min(np.partition(chances, last, axis=None)[last], 1)
+    # No cell with a higher chance can come sooner than those, so its wait is not worked out.
+    with np.errstate(divide="ignore"):
+        highest = min(-np.log1p(-enough) * areas.max() / areas.min() * (1 + 1e-9), 1)
+    rows, columns = np.divmod(np.flatnonzero(chances <= highest), window.shape[1])
+    times = -np.log1p(-chances[rows, columns]) / np.broadcast_to(areas, window.shape)[rows, columns]
     cells = (rows + window.top) * grid.width + columns + window.left
-    return _earliest(np.array([times[rows, columns], cells])[:, ~np.isin(cells, taken)], count)
+    return _earliest(np.array([times, cells])[:, ~np.isin(cells, taken)], count)
 
 
 def _earliest(found: Array, count: int) -> Array:

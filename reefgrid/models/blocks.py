@@ -78,9 +78,13 @@ def _squares(
     def blocks(side: float) -> Array:
         return np.asarray(np.floor(y / side) * (x.max() // side + 2) + np.floor(x / side))
 
+    def gives(count: int, side: float) -> bool:
+        has_room = (x.max() // side + 1) * (y.max() // side + 1) >= count
+        return has_room and pd.unique(blocks(side)).size >= count
+
     if size is None:
         size = max(float(x.max()), float(y.max()), 1)
         wanted = min(_BLOCKS_PER_FOLD * folds, np.unique(blocks(1)).size)
-        while size > 1 and pd.unique(blocks(size)).size < wanted:
+        while size > 1 and not gives(wanted, size):
             size *= 0.9
     return pd.factorize(blocks(size), sort=True)[0], size

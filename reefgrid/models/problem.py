@@ -67,7 +67,9 @@ class Problem:
 
     def design(self, choice: Choice, rows: Array) -> Design:
         columns = np.flatnonzero([term in choice.terms for term in self._owners])
-        values = self._matrix[np.ix_(columns, rows)]
+        values = np.empty((columns.size, rows.size))
+        for column, out in zip(columns, values, strict=True):
+            self._matrix[column].take(rows, out=out, mode="clip")  # Any other mode copies twice.
         response = self.training.response
         if self.variants:
             values[0] = self.variants.values[choice.variant, rows]

@@ -14,6 +14,7 @@ from reefgrid.models.scores import (
     calls,
     confusion,
     fold_weights,
+    highest_first,
     kappa,
     roc,
     scores,
@@ -67,23 +68,23 @@ def report(response: Response, records: Records, scheme: str, shared: Parts) -> 
 
 
 def _training(response: Response, records: Records) -> _Sample:
-    threshold = np.nan
-    extra = {}
+    threshold, extra = np.nan, {}
+    fitted, observed = highest_first(records.fitted, records.observed)
     if response.outcome in BINARY:
-        threshold = best_threshold(records.observed, records.fitted)
+        threshold = best_threshold(observed, fitted)
         extra = {"threshold": threshold, "threshold_se": np.nan}
-    called = calls(records.fitted, threshold)
-    return _Sample("training", records.observed, records.fitted, called, None, extra)
+    return _Sample("training", observed, fitted, calls(fitted, threshold), None, extra)
 
 
 def _held_out(response: Response, records: Records, scheme: str) -> tuple[_Sample, list[Row]]:
     """All the folds together, and the scores of each."""
     is_binary = response.outcome in BINARY
-    folds, rows = np.nonzero(records.held)
-    observed, predicted = records.observed[rows], records.held_out
-    called = (
-        predicted >= _fair_thresholds(records)[folds] if is_binary else calls(predicted, np.nan)
+    predicted, folds, rows = highest_first(records.held_out, *np.nonzero(records.held))
+    observed = records.observed[rows]
+    threshold: Any = (
+        _fair_thresholds(records, predicted, folds, rows)[folds] if is_binary else np.nan
     )
+    called = calls(predicted, threshold)
 
     def scores_of(fold: int) -> Row:
         here = folds == fold
@@ -103,14 +104,13 @@ def _held_out(response: Response, records: Records, scheme: str) -> tuple[_Sampl
     return _Sample(scheme, observed, predicted, called, folds, extra), by_fold
 
 
-def _fair_thresholds(records: Records) -> Array:
+def _fair_thresholds(records: Records, predicted: Array, folds: Array, rows: Array) -> Array:
     """For each fold, a threshold that was chosen without any of its rows."""
-    folds, rows = np.nonzero(records.held)
     observed = records.observed[rows]
 
     def without(held: Array) -> float:
         others = ~held[rows]
-        threshold = best_threshold(observed[others], records.held_out[others], folds[others])
+        threshold = best_threshold(observed[others], predicted[others], folds[others])
         if np.isnan(threshold):  # A lone holdout has only the training rows to choose by.
             threshold = best_threshold(records.observed[~held], records.fitted[~held])
         return threshold

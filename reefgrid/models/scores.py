@@ -33,6 +33,12 @@ def fold_weights(observed: Array, folds: Array) -> Array | None:
     return None
 
 
+def highest_first(predicted: Array, *others: Array) -> list[Array]:
+    """In the order in which `roc` is quickest. (class, row) chances stay as they are."""
+    order = np.argsort(-predicted) if predicted.ndim == 1 else slice(None)
+    return [each[order] for each in (predicted, *others)]
+
+
 def roc(
     observed: Array, predicted: Array, folds: Array | None = None
 ) -> tuple[Array, Array, Array]:
@@ -40,7 +46,11 @@ def roc(
 
     Within each fold, the 0s weigh as much as the 1s.
     """
-    thresholds, ranks = np.unique(-predicted, return_inverse=True)
+    if (predicted[:-1] >= predicted[1:]).all():  # As a report has put them, to sort only once.
+        is_new = np.diff(predicted, prepend=np.nan) != 0
+        thresholds, ranks = -predicted[is_new], is_new.cumsum() - 1
+    else:
+        thresholds, ranks = np.unique(-predicted, return_inverse=True)
     weights: Any = 1
     if folds is not None and (of_folds := fold_weights(observed, folds)) is not None:
         cells = 2 * folds + observed.astype(int)

@@ -66,7 +66,8 @@ def locate(
         excluded[reason] = int((usable & applies).sum())
         usable &= ~applies
     wanted = np.flatnonzero(usable)
-    wanted = wanted[np.argsort(rows[wanted], kind="stable")]
+    whole_rows = rows[wanted].astype(np.min_scalar_type(layer.grid.height))  # Short ones sort fast.
+    wanted = wanted[np.argsort(whole_rows, kind="stable")]
     values, distances = np.full(len(table), np.nan, np.float32), np.full(len(table), np.nan)
     return Column(
         name, layer, interpolator, rows, columns, steps, wanted, values, distances, excluded

@@ -27,7 +27,7 @@ _LARGEST_PATCH = 32 * 32
 
 @dataclass
 class Column:
-    """One raster's column. `wanted` lists the rows within its place and dates, north first."""
+    """One raster's column. `wanted` lists the rows within its place and dates, by cell row."""
 
     name: str
     layer: Layer
@@ -244,5 +244,5 @@ def _joined(column: Column, indices: Array, parts: list[tuple[Array, Array]]) ->
     places = np.empty(column.rows.size, np.int64)
     places[indices] = np.arange(indices.size)
     for each, patches in parts:
-        joined[places[each]] = np.fmax(joined[places[each]], patches)
+        resample.merge_patches(patches, places[each], joined)
     return joined

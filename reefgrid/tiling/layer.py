@@ -1,6 +1,7 @@
 """The lazy raster that every operation takes and returns."""
 
 import copy
+import functools
 import hashlib
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -106,9 +107,13 @@ class Layer:
 
     def input_steps(self, step: int) -> list[Sequence[int]]:
         """The steps of each input that a step depends on: by default, those of its own date."""
-        day = self.times.starts[step : step + 1] if self.times else None
+        return [[0] if steps is None else [steps[step]] for steps in self._steps_of_own_dates]
+
+    @functools.cached_property
+    def _steps_of_own_dates(self) -> list[list[int] | None]:
         return [
-            [0] if day is None or not x.times else x.times.locate(day).tolist() for x in self.inputs
+            x.times.locate(self.times.starts).tolist() if x.times and self.times else None
+            for x in self.inputs
         ]
 
     def pieces(self, plan: Plan, window: Window) -> Iterable[Window]:

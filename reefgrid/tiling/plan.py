@@ -1,5 +1,6 @@
 """Turning requests for windows of layers into tasks, each planned once."""
 
+import bisect
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -33,25 +34,29 @@ class Series:
 
     window: Window
     shared: bool = False
-    # For each step: its block, the steps of that, and its own place among them.
-    places: dict[int, tuple[Ref, list[int], int]] = field(default_factory=dict)
+    # For each step: its block, and the steps of that.
+    places: dict[int, tuple[Ref, list[int]]] = field(default_factory=dict)
     nbytes: int = 0
 
     def record(self, planned: Planned) -> Series:
         for covered, ref in planned:
             self.nbytes += blocks.block_bytes(covered.size, self.window)
-            for offset, step in enumerate(steps := covered.tolist()):
-                self.places.setdefault(step, (ref, steps, offset))
+            steps = covered.tolist()
+            self.places |= dict.fromkeys(set(steps).difference(self.places), (ref, steps))
         return self
+
+    def _place(self, step: int) -> tuple[Ref, list[int], int]:
+        ref, steps = self.places[step]
+        return ref, steps, bisect.bisect_left(steps, step)
 
     def take(self, steps: Array) -> Ref:
         """The block of these steps: a view if one task makes them all, otherwise a copy."""
         runs: list[tuple[Ref, int, int]] = []
-        ref, covered, offset = self.places[(wanted := steps.tolist())[0]]
+        ref, covered, offset = self._place((wanted := steps.tolist())[0])
         if covered[offset : offset + len(wanted)] == wanted:
             return ref.at(slice(offset, offset + len(wanted)))
         for step in wanted:
-            ref, _, offset = self.places[step]
+            ref, _, offset = self._place(step)
             if runs and runs[-1][0] is ref and runs[-1][2] == offset:
                 runs[-1] = ref, runs[-1][1], offset + 1
             else:

@@ -1,5 +1,6 @@
 """One layer from one or more files: steps in time, tiles in space, or both."""
 
+import functools
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from reefgrid_kernels.jit import Array
 
 _LONGEST_STRIP = 2**14
 _STATIC_PIECE_CELLS = 512 * 512
+_described = functools.lru_cache(maxsize=64)(repr)
 
 
 class Place(NamedTuple):
@@ -52,7 +54,7 @@ class FileLayer(Layer):
             path: None if file.has_links else file_version(path, file.companions)
             for path, file in files.items()
         }
-        self._how = how
+        self._how = repr(how)
         super().__init__(
             grid,
             times,
@@ -81,7 +83,7 @@ class FileLayer(Layer):
         ]
         if not all(version for version, _ in sources):
             return None
-        return self._how, [(version, x.step, x.window, x.file.packing) for version, x in sources]
+        return self._how, [(v, x.step, *x.window, _described(x.file.packing)) for v, x in sources]
 
     def pieces(self, plan: Plan, window: Window) -> list[Window]:
         if self.times is not None:
@@ -93,7 +95,7 @@ class FileLayer(Layer):
 
     def plan(self, plan: Plan, window: Window, steps: Array) -> Planned:
         for block in self._blocks(plan, window, steps):
-            places = [self._touching(step, window) for step in block]
+            places = [self._touching(step, window) for step in block.tolist()]
             key = (f"read-{self.token}", plan.current_pass, *window, *block.tolist())
             task = Task(_read, places, window, self._first_wins, key=key)
             task.scratch = self._places[0][0].file.scratch_bytes(window)
@@ -119,10 +121,14 @@ class FileLayer(Layer):
             return plan.blocks(self, window, steps)
         # A block must end where a chunk does, or that chunk is decoded twice.
         span = depth * max(plan.block_steps(window) // depth, 1)
-        places = (self._places[step][0] for step in steps)
-        return split_at_changes(
-            steps, np.array([hash((x.file.path, x.step // span)) for x in places])
-        )
+        files, positions = self._origins[:, steps]
+        return split_at_changes(steps, files << 32 | positions // span)
+
+    @functools.cached_property
+    def _origins(self) -> Array:
+        """For each step, a number for its first file, and its position in that."""
+        numbers = {path: number for number, path in enumerate(self._versions)}
+        return np.array([(numbers[x.file.path], x.step) for x, *_ in self._places]).T
 
 
 def _read(places: Sequence[Sequence[Place]], window: Window, first_wins: bool) -> Array:
@@ -142,7 +148,7 @@ def _read(places: Sequence[Sequence[Place]], window: Window, first_wins: bool) -
                 file.read(
                     first, window.within(at), span := allocate((offsets[-1] + 1, *window.shape))
                 )
-                out[start:stop] = span[offsets]
+                span.take(offsets, 0, out[start:stop], "clip")  # Any other mode copies twice.
         else:
             _merge(here, window, first_wins, out[start])
         start = stop

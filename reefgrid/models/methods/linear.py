@@ -11,6 +11,7 @@ from reefgrid.models.methods.network import LINKS, Network, link_for, responses
 from reefgrid_kernels.jit import Array
 
 _MAX_ITERATIONS = 50
+_CACHED_ROWS = 2**14
 NORMAL_95 = 1.959963984540054
 
 
@@ -71,10 +72,11 @@ class Standardised(NamedTuple):
         unscale = np.diag([1, *(1 / scales)])
         unscale[0, 1:] = -centres / scales
         used = [0] + [at for at, column in enumerate(design.columns, 1) if not column.is_reference]
-        scaled = (design.values - centres[:, None]) / scales[:, None]
-        matrix = np.vstack([np.ones(design.response.size), scaled])[used].T
+        matrix = np.ones((len(used), design.response.size))
+        for at, out in zip(used[1:], matrix[1:], strict=True):
+            np.divide(np.subtract(design.values[at - 1], centres[at - 1], out), scales[at - 1], out)
         names = ["intercept", *(design.columns[at - 1].name for at in used[1:])]
-        return cls(matrix, unscale[:, used], names)
+        return cls(matrix.T, unscale[:, used], names)
 
     def require_independent(self) -> None:
         n_rows, n_terms = self.matrix.shape
@@ -103,20 +105,28 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
     outputs = range(1, len(design.classes))
     observed = design.response == np.arange(len(design.classes))[:, None]
     estimates = np.zeros((len(outputs), len(columns)))
-    scaled = np.empty_like(columns)
-
-    def information(i: int, j: int) -> Array:
-        variances = weights * (fitted[i] * ((i == j) - fitted[j]) + 1e-12 * (i == j))
-        return np.asarray(np.multiply(columns, variances, out=scaled) @ columns.T)
-
     fitted = np.empty(observed.shape)
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        """Fit some rows, and give their share of the information and of the score."""
+        values, chances, weight = columns[:, rows], fitted[:, rows], weights[rows]
+        chances[0], chances[1:] = 0, estimates @ values
+        chances -= chances.max(axis=0)
+        np.exp(chances, out=chances)
+        chances /= chances.sum(axis=0)
+
+        def information(i: int, j: int) -> Array:
+            variances = weight * (chances[i] * ((i == j) - chances[j]) + 1e-12 * (i == j))
+            return np.asarray((values * variances) @ values.T)
+
+        score = (observed[1:, rows] - chances[1:]) * weight @ values.T
+        return np.block([[information(i, j) for j in outputs] for i in outputs]), score.ravel()
+
+    runs = [slice(x, x + _CACHED_ROWS) for x in range(0, weights.size, _CACHED_ROWS)]
     for _ in range(_MAX_ITERATIONS if design.is_final else _MAX_ITERATIONS // 2):
-        fitted[0], fitted[1:] = 0, estimates @ columns
-        fitted -= fitted.max(axis=0)
-        np.exp(fitted, out=fitted)
-        fitted /= fitted.sum(axis=0)
-        covariance = inverse(np.block([[information(i, j) for j in outputs] for i in outputs]))
-        step = covariance @ ((observed[1:] - fitted[1:]) * weights @ columns.T).ravel()
+        informations, scores = zip(*map(sums, runs), strict=True)
+        covariance = inverse(sum(informations))
+        step = covariance @ sum(scores)
         largest = np.abs(step).max()
         estimates += step.reshape(estimates.shape) / max(largest / 10, 1)
         if largest <= 1e-9:
