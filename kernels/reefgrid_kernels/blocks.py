@@ -6,6 +6,7 @@ would not vectorise.
 
 import numpy as np
 
+from reefgrid_kernels import elementary
 from reefgrid_kernels.jit import Array, inline, kernel
 
 AVERAGE, NEAREST, MODE = range(3)
@@ -105,8 +106,8 @@ def summarise(values: Array, box: Box) -> tuple[float, float, float, float, floa
     for y in range(top, bottom):
         row = values[y][left:right]
         for x in range(row.size):
-            lows[x] = row[x] if row[x] < lows[x] else lows[x]
-            highs[x] = row[x] if row[x] > highs[x] else highs[x]
+            lows[x] = elementary.lower(lows[x], row[x])
+            highs[x] = elementary.higher(highs[x], row[x])
         for x in range(row.size):
             missing = np.isnan(row[x])
             deviation = 0.0 if missing else row[x] - pivot

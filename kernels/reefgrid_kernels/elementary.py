@@ -5,6 +5,7 @@ about 1e-14, relative.
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,20 @@ _LN_2 = 0.6931471805599453
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 # Adding this rounds to a whole number, and leaves that number in the lowest bits.
 _ROUNDER = 1.5 * 2.0**52
+
+
+@inline
+def higher(so_far: Any, value: Any) -> Any:
+    """`so_far`, if the value is NaN.
+
+    Adding zero stops the compiler from making a masked store, which is slow on AMD's AVX2.
+    """
+    return (value if value > so_far else so_far) + np.float32(0)
+
+
+@inline
+def lower(so_far: Any, value: Any) -> Any:
+    return (value if value < so_far else so_far) + np.float32(0)
 
 
 @_fused

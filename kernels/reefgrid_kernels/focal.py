@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reefgrid_kernels.elementary import higher
 from reefgrid_kernels.jit import Array, inline, kernel
 
 
@@ -50,7 +51,7 @@ def moments(values: Array, is_deviation: bool, fewest: int, out: Array) -> None:
 @inline
 def _raise(values: Array, sign: np.float32, highest: Array) -> None:
     for x in range(highest.size):
-        highest[x] = sign * values[x] if sign * values[x] > highest[x] else highest[x]
+        highest[x] = higher(highest[x], sign * values[x])
 
 
 @kernel

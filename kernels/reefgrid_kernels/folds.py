@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from reefgrid_kernels.elementary import higher, lower
 from reefgrid_kernels.jit import Array, inline, kernel
 
 MAX, MIN, SUM, ABOVE = range(4)
@@ -27,10 +28,10 @@ def _carry(before: Array, after: Array, start: int) -> Array:
 def _joined(how: int, so_far: Any, value: Any) -> Any:
     """`so_far`, if the value is NaN."""
     if how == MAX:
-        return value if value > so_far else so_far
+        return higher(so_far, value)
     if how == MIN:
-        return value if value < so_far else so_far
-    return so_far if np.isnan(value) else so_far + value
+        return lower(so_far, value)
+    return so_far + (np.float32(0) if np.isnan(value) else value)
 
 
 @inline
@@ -70,8 +71,10 @@ def fold_peak(
         for step in range(len(values)):
             row, time = values[step][start : start + RUN], np.float32(times[step])
             for cell in range(row.size):
-                when[cell] = time if row[cell] > highest[cell] else when[cell]
-                highest[cell] = _joined(MAX, highest[cell], row[cell])
+                earlier = when[cell]
+                when[cell] = (time if row[cell] > highest[cell] else earlier) + np.float32(0)
+            for cell in range(row.size):
+                highest[cell] = higher(highest[cell], row[cell])
             _take_in(MIN, np.float32(0), row, lowest, counts)
 
 

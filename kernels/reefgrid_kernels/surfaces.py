@@ -6,7 +6,7 @@ the same instructions, and a result does not depend on its neighbours, as a matr
 
 import numpy as np
 
-from reefgrid_kernels.elementary import exp, logistic
+from reefgrid_kernels.elementary import exp, higher, logistic
 from reefgrid_kernels.jit import Array, fused_kernel, inline
 
 IDENTITY, LOGIT, SOFTMAX = range(3)
@@ -64,7 +64,7 @@ def apply_link(links: Array, link: int) -> None:
         for output in range(len(links)):
             row = links[output][start : start + _RUN]
             for cell in range(row.size):
-                highest[cell] = max(highest[cell], row[cell])
+                highest[cell] = higher(highest[cell], row[cell])
         for output in range(len(links)):
             row = links[output][start : start + _RUN]
             for cell in range(row.size):
@@ -102,7 +102,7 @@ def feed_forward(
                 at = stop
                 if layer < sizes.size - 1:
                     for cell in range(_RUN):
-                        total[cell] = max(total[cell], 0.0)
+                        total[cell] = higher(total[cell], 0.0)
             run, following = following, run
         _store(run, start, size, out)
 
