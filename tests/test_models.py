@@ -50,6 +50,17 @@ def test_a_value_on_a_threshold_goes_the_way_scikit_learn_sends_it():
     assert rg.predict(stump, values).prediction.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("rows", [1, 255, 256, 700])
+def test_forests_agree_on_ties_among_few_thresholds_and_among_many(rows):
+    rng = np.random.default_rng(rows)
+    # Halves and quarters are exact, so the odd ones fall on the thresholds between the even ones.
+    spans = {"few": 6, "unused": 1, "many": 3000, "most": 10**5}
+    table = pd.DataFrame({x: rng.integers(0, span, 2000) / 2 for x, span in spans.items()})
+    forest = ensemble.RandomForestRegressor(40, random_state=0).fit(table, rng.random(2000))
+    asked = pd.DataFrame({x: rng.integers(-2, 2 * span + 2, rows) / 4 for x, span in spans.items()})
+    assert_allclose(rg.predict(forest, asked).prediction, forest.predict(asked), atol=1e-7)
+
+
 def test_other_estimators_are_called_as_they_are(surveys, maps):
     table = cells_of(maps).dropna()
     steps = preprocessing.StandardScaler(), linear_model.LogisticRegression()

@@ -124,7 +124,7 @@ class Mapped(Layer):
     def _bands(self, window: Window, n_steps: int) -> list[Window]:
         if self._task_cells is None:
             return [window]
-        rows = 8 * max(self._task_cells // (8 * n_steps * window.shape[1]), 1)
+        rows = 16 * max(self._task_cells // (16 * n_steps * window.shape[1]), 1)
         tops = range(window.top, window.bottom, rows)
         return [window._replace(top=top, bottom=min(top + rows, window.bottom)) for top in tops]
 

@@ -104,8 +104,9 @@ class Forest:
         table = np.pad(np.concatenate(votes).astype(np.int32), [(0, 0), (1, 0)])
         codes = (np.cumsum(splits) - 1).astype(np.int32)
         codes[~splits] = ~(table[0, 1:] if len(table) == 1 else np.arange(1, table.shape[1]))
-        tests = self.feature[splits].astype(np.int64), self.threshold[splits]
-        arguments = codes[self._roots], *tests, codes[child_nodes], int(self.sizes.max())
+        thresholds, starts, ranks = _ranked(self.feature[splits], self.threshold[splits])
+        nodes = np.column_stack([ranks, codes[child_nodes]])
+        arguments = thresholds, starts, codes[self._roots], nodes, int(self.sizes.max())
         return _Ballot(arguments, table, sum(lows), np.array(units) / self.sizes.size)
 
     @functools.cached_property
@@ -131,6 +132,18 @@ class Forest:
 
     def total(self, values: Array) -> Array:
         return np.asarray(self._quick_ballot.tally(values)[0] * self.sizes.size)
+
+
+def _ranked(features: Array, thresholds: Array) -> tuple[Array, Array, Array]:
+    """Each feature's distinct thresholds and a spare, where those start, and each split's place."""
+    parts, starts, ranks = [], [0], np.empty(features.size, np.int32)
+    for feature in range(features.max(initial=0) + 1):
+        splits = np.flatnonzero(features == feature)
+        distinct, places = np.unique(thresholds[splits], return_inverse=True)
+        ranks[splits] = starts[-1] + places
+        parts.append(np.append(distinct, np.float32(np.nan)))
+        starts.append(starts[-1] + parts[-1].size)
+    return np.concatenate(parts), np.array(starts), ranks
 
 
 class _Ballot(NamedTuple):
