@@ -39,7 +39,7 @@ from .statistics.areas import class_areas as class_areas
 from .statistics.autocorrelation import autocorrelation as autocorrelation
 from .statistics.classes import classify as classify
 from .statistics.hotspots import getis_ord as getis_ord
-from .statistics.variograms import spherical_fit as spherical_fit
+from .statistics.spherical import spherical_fit as spherical_fit
 from .statistics.variograms import variogram as variogram
 from .tables.operations import concat as concat
 from .tables.operations import derive as derive
@@ -51,7 +51,7 @@ from .temporal.aggregation import trend as trend
 from .temporal.selection import select as select
 from .temporal.windows import rolling as rolling
 from .terrain.benthic import benthic_zones as benthic_zones
-from .terrain.benthic import depth_mask as depth_mask
+from .terrain.depth_bands import depth_mask as depth_mask
 from .terrain.derivatives import aspect as aspect
 from .terrain.derivatives import curvature as curvature
 from .terrain.derivatives import eastness as eastness

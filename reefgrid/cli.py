@@ -148,7 +148,7 @@ def command() -> None:
     for stream in (sys.stdout, sys.stderr):  # Under cron, the locale may lack a degree sign.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The cores are for our own threads.
-    gc.set_threshold(50_000)  # Importing makes a great many objects, and no garbage.
+    gc.set_threshold(700_000)  # Importing makes a great many objects, and no garbage.
     try:
         status = main()
         sys.stdout.flush()

@@ -314,7 +314,7 @@ def test_a_row_that_sways_the_fit_has_a_high_pareto_k(table, caplog):
     rows.loc[0, ["heat", "cover"]] = 30, 1
     metrics = rg.fit(rows, **options).metrics
     assert metrics.high_pareto_k[0] == 1 and metrics.max_pareto_k[0] > 0.7
-    assert "1 rows have a Pareto k over 0.7" in caplog.text
+    assert "1 row(s) have a Pareto k over 0.7" in caplog.text
 
 
 def test_it_is_validated_by_blocks_and_says_when_it_has_not_converged(table, caplog):

@@ -90,7 +90,8 @@ def test_gmt_grids_new_and_old(by_pixel):
 
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize(
-    "packing", [{}, {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -999}]
+    "packing",
+    [{}, {"_FillValue": -999.5}, {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -999}],
 )
 def test_zarr(version, packing):
     sst = degrees(sea(9, (8, 7), gaps=0.1), units="degC")
@@ -105,6 +106,16 @@ def test_zarr(version, packing):
     assert_allclose(streamed(opened), sst, rtol=1e-7)
     assert_array_equal(opened.time, sst.time)
     assert opened.units == "degC"
+
+
+def test_zarr_in_shards_and_without_named_dimensions():
+    sst = degrees(sea(9, (8, 7), gaps=0.1), units="degC")
+    layout = {"sst": {"chunks": (2, 4, 3), "shards": (4, 8, 6)}}
+    lat_lon(sst).to_zarr("store", zarr_format=3, consolidated=False, encoding=layout)
+    assert_allclose(streamed(rg.open_raster("store")), sst, rtol=1e-7)
+    pytest.importorskip("zarr").open_group("store").create_array("bare", shape=(3, 3), dtype="f4")
+    with pytest.raises(rg.InputError, match="'bare' does not name its dimensions"):
+        rg.open_raster("store")
 
 
 @given(st.integers(1, 19), st.integers(1, 24), st.integers(0, 3), st.integers(9, 600))

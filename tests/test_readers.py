@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reefgrid as rg
-from reefgrid.grid.axes import fit_grid
+from reefgrid.grid.fitting import fit_grid
 from synthetic import (
     counting_reads,
     degrees,

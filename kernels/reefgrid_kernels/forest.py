@@ -210,7 +210,7 @@ def count_votes(
                     child = nodes[node, 1 + side]
                     at = tail if child >= 0 else leaves
                     codes[at] = child
-                    is_reached = _narrow(masks, head, test, _ALL * np.uint64(side), at)  # type: ignore[call-arg]
+                    is_reached: Any = _narrow(masks, head, test, _ALL * np.uint64(side), at)  # type: ignore[call-arg]
                     tail += np.uint64(is_reached & (child >= 0))
                     leaves += np.uint64(is_reached & (child < -1))
                 head += _ONE

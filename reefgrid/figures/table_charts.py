@@ -13,7 +13,7 @@ from reefgrid.io.styles.ramps import ALERT_COLOURS, distinct
 from reefgrid.io.tables.columns import numeric_column
 from reefgrid.models.predictors import as_labels, as_number, with_class_names
 from reefgrid.models.training import is_words
-from reefgrid.statistics.variograms import spherical_fit
+from reefgrid.statistics.spherical import spherical_fit
 
 Names = Sequence[str]
 

@@ -80,7 +80,7 @@ def _squares(
 
     def gives(count: int, side: float) -> bool:
         has_room = (x.max() // side + 1) * (y.max() // side + 1) >= count
-        return has_room and pd.unique(blocks(side)).size >= count
+        return bool(has_room) and pd.unique(blocks(side)).size >= count
 
     if size is None:
         size = max(float(x.max()), float(y.max()), 1)

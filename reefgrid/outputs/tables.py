@@ -82,7 +82,9 @@ def _vector(table: pd.DataFrame, layer: str, driver: str) -> memoryview:
             options[key] += "_"
     content = io.BytesIO()
     try:
-        pyogrio.write_dataframe(table, content, layer=layer, driver=driver, layer_options=options)
+        pyogrio.write_dataframe(
+            table, content, layer=layer, driver=driver, layer_options=options, use_arrow=True
+        )
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(str(error)) from error
     return content.getbuffer()

@@ -220,8 +220,8 @@ def _centres(table: pd.DataFrame, groups: pd.Categorical) -> Any:
     if table.crs is not None and table.crs.is_geographic and x.max() - x.min() > 180:
         first = x.groupby(groups).transform("first")
         x = x - 360 * ((x - first) / 360).round()  # A site may straddle 180°.
-    means = (each.groupby(groups, observed=False).mean().to_numpy() for each in (x, y))
-    return points_at(*means, crs=table.crs)
+    x, y = (each.groupby(groups, observed=False).mean().to_numpy() for each in (x, y))
+    return points_at(x, y, table.crs)
 
 
 def _text(column: pd.Series) -> pd.Series:

@@ -1,7 +1,6 @@
-"""Parts of the seabed: bands of depth, and the Benthic Terrain Modeler's zones."""
+"""The Benthic Terrain Modeler's zones."""
 
 import functools
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +9,8 @@ import numpy as np
 
 from reefgrid.errors import InputError
 from reefgrid.grid.meaning import Meaning
-from reefgrid.grid.units import parse_length
 from reefgrid.grid.window import Window
-from reefgrid.terrain.surface import Positive, SignCheck, metres_per_height, signed
+from reefgrid.terrain.surface import Positive, SignCheck, signed
 from reefgrid.tiling.fingerprints import digest
 from reefgrid.tiling.layer import Layer
 from reefgrid.tiling.mapped import Mapped, common_grid
@@ -20,42 +18,6 @@ from reefgrid.tiling.operation import Raster, Table, as_layer, operation
 from reefgrid_kernels.jit import Array
 
 _MEASURES = ("BroadBPI", "FineBPI", "Slope", "Depth")
-
-
-@operation
-def depth_mask(
-    elevation: Raster,
-    *,
-    shallowest: float | str = 0,
-    deepest: float | str | None = None,
-    positive: Positive | None = None,
-) -> Layer:
-    """1 where the seabed lies within a range of depths, ends included, and 0 elsewhere.
-
-    Parameters
-    ----------
-    elevation, positive
-        As for `aspect`.
-    shallowest, deepest
-        Below the surface, in metres or as lengths such as "100 ft". By default, all that is sea.
-    """
-    layer = signed(elevation, positive)
-    check = SignCheck(layer)
-    metres = metres_per_height(layer)
-    top = parse_length(shallowest, "shallowest")
-    bottom = math.inf if deepest is None else parse_length(deepest, "deepest")
-    if top > bottom:
-        raise InputError(
-            f"`shallowest` is {top:g} m, below `deepest`. Exchange them.", "shallowest"
-        )
-    low, high = sorted(np.float32(-check.sign * depth / metres) for depth in (top, bottom))
-
-    def within(window: Window, z: Array) -> Array:
-        check(z)
-        return np.where(np.isnan(z), z, (z >= low) & (z <= high))
-
-    meaning = Meaning("depth_mask", None, f"From {top:g} to {bottom:g} m deep", "mask")
-    return Mapped(within, [layer], meaning, identity=("within", low, high), copies=2)
 
 
 @operation

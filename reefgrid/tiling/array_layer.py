@@ -10,10 +10,8 @@ import numpy as np
 import xarray as xr
 from dask import task_spec
 
-from reefgrid.grid.axes import (
-    Axes,
-    Orientation,
-)
+from reefgrid.grid.axes import Axes
+from reefgrid.grid.fitting import Orientation
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
 from reefgrid.grid.time import TimeAxis

@@ -11,18 +11,9 @@ import numpy as np
 import xarray as xr
 
 from reefgrid.errors import InputError
-from reefgrid.grid.axes import (
-    Axes,
-    Coordinate,
-    Orientation,
-    axis_kind,
-    choose_crs,
-    find_axes,
-    fit_grid,
-    in_crs_units,
-    stated_cell_size,
-)
+from reefgrid.grid.axes import Axes, Coordinate, axis_kind, find_axes
 from reefgrid.grid.calendars import calendar_named, to_stamps
+from reefgrid.grid.fitting import Orientation, choose_crs, fit_grid, in_crs_units, stated_cell_size
 from reefgrid.grid.meaning import UNKNOWN, Meaning
 from reefgrid.grid.packing import Packing
 from reefgrid.grid.periods import MONTH, MONTH_OF_YEAR, NOMINAL_YEAR, PERIODS

@@ -9,16 +9,8 @@ import numpy as np
 import pyproj
 
 from reefgrid.errors import InputError, abridge
-from reefgrid.grid.axes import (
-    Axes,
-    Coordinate,
-    axis_kind,
-    choose_crs,
-    find_axes,
-    fit_grid,
-    in_crs_units,
-    stated_cell_size,
-)
+from reefgrid.grid.axes import Axes, Coordinate, axis_kind, find_axes
+from reefgrid.grid.fitting import choose_crs, fit_grid, in_crs_units, stated_cell_size
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
 from reefgrid.grid.window import Window

@@ -16,7 +16,7 @@ import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from reefgrid.errors import InputError, suggest
-from reefgrid.grid.axes import Orientation, choose_crs, orient
+from reefgrid.grid.fitting import Orientation, choose_crs, orient
 from reefgrid.grid.grid import Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing

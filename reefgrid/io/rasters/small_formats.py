@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reefgrid.errors import InputError
-from reefgrid.grid.axes import Orientation, choose_crs, fit_grid
+from reefgrid.grid.fitting import Orientation, choose_crs, fit_grid
 from reefgrid.grid.grid import LONGITUDE_LATITUDE, Grid
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from reefgrid.grid.axes import Orientation
 from reefgrid.grid.calendars import STANDARD
+from reefgrid.grid.fitting import Orientation
 from reefgrid.grid.meaning import Meaning
 from reefgrid.grid.packing import Packing
 from reefgrid.grid.periods import Period

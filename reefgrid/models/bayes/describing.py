@@ -91,7 +91,7 @@ def announce_health(response: str, settings: Settings, metrics: Mapping[str, lis
         )
     if count := metrics["high_pareto_k"][0]:
         logger.info(
-            "  %d rows have a Pareto k over %s, so their share of LOOIC is unsure.",
+            "  %d row(s) have a Pareto k over %s, so their share of LOOIC is unsure.",
             count,
             checks.MOST_PARETO_K,
         )

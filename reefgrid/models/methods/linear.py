@@ -109,11 +109,9 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
 
     def sums(rows: slice) -> tuple[Array, Array]:
         """Fit some rows, and give their share of the information and of the score."""
-        values, chances, weight = columns[:, rows], fitted[:, rows], weights[rows]
-        chances[0], chances[1:] = 0, estimates @ values
-        chances -= chances.max(axis=0)
-        np.exp(chances, out=chances)
-        chances /= chances.sum(axis=0)
+        values, weight = columns[:, rows], weights[rows]
+        chances = responses(np.vstack([np.zeros(weight.size), estimates @ values]), "softmax")
+        fitted[:, rows] = chances
 
         def information(i: int, j: int) -> Array:
             variances = weight * (chances[i] * ((i == j) - chances[j]) + 1e-12 * (i == j))
@@ -125,8 +123,8 @@ def fit_logit(design: Design, terms: Standardised, weights: Array) -> tuple[Arra
     runs = [slice(x, x + _CACHED_ROWS) for x in range(0, weights.size, _CACHED_ROWS)]
     for _ in range(_MAX_ITERATIONS if design.is_final else _MAX_ITERATIONS // 2):
         informations, scores = zip(*map(sums, runs), strict=True)
-        covariance = inverse(sum(informations))
-        step = covariance @ sum(scores)
+        covariance = inverse(np.sum(informations, axis=0))
+        step = covariance @ np.sum(scores, axis=0)
         largest = np.abs(step).max()
         estimates += step.reshape(estimates.shape) / max(largest / 10, 1)
         if largest <= 1e-9:
