@@ -225,6 +225,14 @@ def test_cubic_equals_gdals_and_never_leaks_nodata():
         assert_allclose(found, np.kron(level, np.ones((2, 2))), rtol=1e-6)
 
 
+@pytest.mark.parametrize("resolution", [5, 0.5])
+def test_idw_of_a_series_is_that_of_each_step_alone(resolution):
+    days = np.array([seabed((5, 6), seed, holes=0.2) for seed in range(12)])
+    together = rg.regrid(raster(days), resolution=resolution, method="idw")
+    alone = [rg.regrid(raster(day), resolution=resolution, method="idw") for day in days]
+    assert_array_equal(together, alone)
+
+
 @pytest.mark.parametrize("method", ["bilinear", "cubic", "idw", "mean"])
 def test_aspect_is_regridded_round_the_compass(method):
     bearings = raster(np.tile([350.0, 10], (8, 4)), kind="angle")

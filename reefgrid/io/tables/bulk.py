@@ -10,7 +10,6 @@ from pyarrow import csv
 
 END_LINES = 1000
 _CLOSING_LINES = 20
-_LONG = re.compile(rb"(?:[^\n]*+\n){%d}" % (3 * END_LINES))
 
 
 class Bulk(NamedTuple):
@@ -25,7 +24,8 @@ def cut(path: Path, separator: str) -> tuple[bytes, Bulk | None]:
     if path.stat().st_size:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if _LONG.match(content) and (parts := _cut(content, separator)):
+        is_long = re.match(rb"(?:[^\n]*+\n){%d}" % (3 * END_LINES), content)
+        if is_long and (parts := _cut(content, separator)):
             return parts
     return path.read_bytes(), None
 
