@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xgboost
 from hypothesis import given
@@ -371,3 +372,12 @@ def test_the_polynomial_exp_and_log_are_exact_enough(x):
     assert exp_and_log(x, np.exp(x)) == pytest.approx(
         (np.exp(x), np.log(np.exp(x))), rel=1e-13, abs=0
     )
+
+
+def test_a_logit_of_many_rows_equals_statsmodels():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(40_000, 2)), columns=["a", "b"]).sort_values("a")
+    table["y"] = (table.a - table.b + rng.logistic(size=len(table)) > 1).astype(int)
+    ours = rg.fit(table, method="glm", formula="y ~ a + b", validation="none").coefficients
+    theirs = sm.formula.logit("y ~ a + b", table).fit(disp=0)
+    assert_allclose(ours[["estimate", "std_error"]].T, [theirs.params, theirs.bse], rtol=1e-7)

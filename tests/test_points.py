@@ -11,11 +11,12 @@ import shapely
 from geopandas.testing import assert_geodataframe_equal
 
 import reefgrid as rg
+from reefgrid.io.cache import remembering
 
 
 @pytest.fixture
 def tables(tmp_path):
-    """Synthetic surveys as reefgrid opens them, and as geopandas would."""
+    """Synthetic surveys as a catalog opens them, and as geopandas would."""
     rng = np.random.default_rng(0)
     plain = pd.DataFrame({"site": rng.integers(0, 4, 4000), "lon": rng.uniform(140, 150, 4000)})
     plain["lat"] = rng.uniform(-20, -10, 4000)
@@ -23,7 +24,8 @@ def tables(tmp_path):
     plain.to_csv(tmp_path / "surveys.csv", index=False)
     points = gpd.points_from_xy(plain.lon, plain.lat, crs=4326)
     points[plain.lat.isna().to_numpy()] = None
-    return rg.open_table(tmp_path / "surveys.csv"), gpd.GeoDataFrame(plain, geometry=points)
+    with remembering(False):
+        yield rg.open_table(tmp_path / "surveys.csv"), gpd.GeoDataFrame(plain, geometry=points)
 
 
 def edited(table):
@@ -73,8 +75,10 @@ def test_an_edit_in_place_is_what_operations_see(tables):
     assert table.lon[0] == 0.5
 
 
-def test_a_saved_table_opens_without_reefgrid(tables):
-    assert b"reefgrid" not in pickle.dumps(tables[0].geometry.array)
+def test_python_gets_geopandas_own_points(tmp_path):
+    (tmp_path / "one.csv").write_text("lon,lat\n145.5,-14.5")
+    theirs = gpd.GeoSeries([shapely.Point(145.5, -14.5)], crs=4326)
+    assert pd.Series.equals(theirs, rg.open_table(tmp_path / "one.csv").geometry)
 
 
 def test_table_operations_make_no_shapes(tables, tmp_path, monkeypatch):

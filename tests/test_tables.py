@@ -369,3 +369,24 @@ def test_a_fault_deep_in_a_long_file_is_named_by_its_line(fault):
     Path("t.csv").write_text("\n".join(lines))
     with pytest.raises(rg.InputError, match="ine 2000"):
         rg.open_table("t.csv")
+
+
+@pytest.mark.parametrize("marker", ["099", "00", "9999999999999999"])
+def test_a_marker_that_looks_like_a_code_leaves_decimals_as_numbers(marker):
+    Path("t.csv").write_text(f"a,b\n1.5,1\n{marker},2\n2.5,3")
+    assert rg.open_table("t.csv", nodata=[marker]).a.fillna(-1).tolist() == [1.5, -1, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "columns"),
+    [
+        ("geojson", {"site": ["reef"], "Site": [1], "OGC_FID": [7]}),
+        ("gpkg", {"site": ["reef"], "OGC_FID": [7], "fid": [8], "geom": [2.5]}),
+        ("gpkg", {"month": pd.period_range("2020", periods=1, freq="M")}),
+    ],
+)
+def test_vector_files_keep_every_column_as_it_reads(suffix, columns):
+    table = gpd.GeoDataFrame(columns, geometry=gpd.points_from_xy([145], [-14]), crs=4326)
+    rg.write({f"t.{suffix}": table})
+    back = gpd.read_file(f"t.{suffix}")
+    assert [str(back[name][0]) for name in columns] == [str(x[0]) for x in columns.values()]

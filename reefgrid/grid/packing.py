@@ -33,7 +33,7 @@ class Packing:
     unsigned: bool = False
     # The step between the values that packed integers can hold.
     resolution: float = 0.0
-    item_bytes: int = field(default=4, compare=False)
+    item_bytes: int = field(default=4, compare=False, repr=False)
 
     @classmethod
     def from_attrs(

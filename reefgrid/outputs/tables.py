@@ -15,6 +15,7 @@ from reefgrid.locations import Location
 from reefgrid.outputs.delimited import write_csv
 
 _WORKSHEET_ROWS = 2**20
+_PLAIN_TYPES = {"geometry", "str", "bool", "int64", "float32", "float64", "datetime64[us]"}
 
 
 def check_table(table: pd.DataFrame, path: Location) -> None:
@@ -80,10 +81,12 @@ def _vector(table: pd.DataFrame, layer: str, driver: str) -> memoryview:
     for key in options:
         while options[key] in taken:
             options[key] += "_"
+    # Arrow is twice as quick, but recasts other types, and in GeoJSON loses columns.
+    is_plain = driver == "GPKG" and all(str(dtype) in _PLAIN_TYPES for dtype in table.dtypes)
     content = io.BytesIO()
     try:
         pyogrio.write_dataframe(
-            table, content, layer=layer, driver=driver, layer_options=options, use_arrow=True
+            table, content, layer=layer, driver=driver, layer_options=options, use_arrow=is_plain
         )
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(str(error)) from error

@@ -20,7 +20,7 @@ from reefgrid_kernels.jit import Array
 if TYPE_CHECKING:
     from reefgrid.tiling.plan import Plan
 
-# Some of a layer's steps, and where their block will be.
+# Some of a layer's steps, ascending, and where their block will be.
 Planned = Iterator[tuple[Array, Ref]]
 
 # The recipe of a step that is just one step of the only input.

@@ -72,7 +72,8 @@ class Container:
         return tuple(self._variable(name).shape)
 
     def dtype(self, name: str) -> np.dtype[Any]:
-        return np.dtype(self._variable(name).dtype).newbyteorder("=")
+        dtype = np.dtype(self._variable(name).dtype)
+        return dtype if dtype.isnative else dtype.newbyteorder("=")
 
     def chunk_shape(self, name: str) -> tuple[int, ...]:
         """Empty if the variable is not chunked."""

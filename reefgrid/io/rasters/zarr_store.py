@@ -91,10 +91,6 @@ class ZarrStore(Container):
     def _variable(self, name: str) -> Any:
         return self._file[name]
 
-    def dtype(self, name: str) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._variable(name).dtype
-        return dtype if dtype.isnative else dtype.newbyteorder("=")
-
     def chunk_shape(self, name: str) -> tuple[int, ...]:
         return tuple(self._variable(name).chunks)
 

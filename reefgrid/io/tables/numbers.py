@@ -62,7 +62,7 @@ class _Column:
     ) -> None:
         self.text = text
         # Plain decimals are quicker to convert than to search for repeats, or for words.
-        plain = _cast(text) if "." in "".join(text.iloc[:20]) else None
+        plain = _cast(text.reset_index(drop=True)) if "." in "".join(text.iloc[:20]) else None
         is_varied = plain is not None or text.iloc[:_SAMPLE].nunique() > 0.9 * _SAMPLE
         self._codes: Any
         self._codes, uniques = (slice(None), text.array) if is_varied else pd.factorize(text)
@@ -83,7 +83,7 @@ class _Column:
 
         self._is_whole = values.size == distinct.size and not holds("[^-+0-9]")
         # A leading zero, or more digits than a float holds, makes an identifier; so does 1.10.
-        wholes = values if plain is None else text[(plain == np.floor(plain)).to_numpy()]
+        wholes = values if plain is None else distinct[~is_gap & (plain == np.floor(plain))]
         is_text |= wholes[wholes.str.isdecimal()].str.contains(r"^(?:0\d|\d{16})").any()
         if _names_things(str(text.name)):
             has_name = (distinct[~self._marked] == "NA").any() and values.size and not holds("-")
@@ -92,7 +92,7 @@ class _Column:
         self.readings: dict[str, pd.Series] = {}
         for mark in "" if is_text else ".," if self.has_marks else ".":
             if mark == "." and plain is not None:
-                numbers = plain.set_axis(distinct.index)[~is_gap]
+                numbers = plain[~is_gap]
             # Text fails on its first few values, which saves reading the rest.
             elif (numbers := parse_numbers(values[:20], mark)).notna().all():
                 numbers = parse_numbers(values, mark)

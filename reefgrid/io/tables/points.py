@@ -13,6 +13,7 @@ import shapely
 from geopandas.array import GeometryArray
 
 from reefgrid.garbage import collection_paused
+from reefgrid.io.cache import is_remembering
 from reefgrid_kernels.jit import Array
 
 
@@ -43,7 +44,7 @@ class Points(GeometryArray):
 
     @property
     def size(self) -> int:
-        return self._xy[0].size
+        return self._xy[0].size if self._is_numbers else super().size
 
     def isna(self) -> Array:
         return np.isnan(self._xy[0]) if self._is_numbers else super().isna()
@@ -68,18 +69,16 @@ class Points(GeometryArray):
         x, y = map(np.concatenate, zip(*(part._xy for part in parts), strict=True))
         return cls(x, y, parts[0].crs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """So that a saved table opens without reefgrid."""
-        return GeometryArray, (self._data, self.crs)
-
 
 def _is_numbers(shapes: Any) -> bool:
     return isinstance(shapes, Points) and shapes._is_numbers
 
 
-def points_at(x: Any, y: Any, crs: Any, is_placed: Any = True) -> Points:
+def points_at(x: Any, y: Any, crs: Any, is_placed: Any = True) -> GeometryArray:
+    """Only a catalog keeps the numbers. To a user's `equals`, a subclass would be unequal."""
     is_placed = is_placed & ~np.isnan(x + y)
-    return Points(np.where(is_placed, x, np.nan), np.where(is_placed, y, np.nan), crs)
+    points = Points(np.where(is_placed, x, np.nan), np.where(is_placed, y, np.nan), crs)
+    return points if is_remembering() else GeometryArray(points)
 
 
 def point_coordinates(shapes: Any, only_flat: bool = False) -> tuple[Array, Array] | None:
