@@ -10,6 +10,7 @@ import numpy as np
 from reefgrid_kernels.jit import Array, inline, kernel
 
 _LANES = 32
+_FEW_STEPS = 3
 
 
 @inline
@@ -149,16 +150,6 @@ def _terms(values: Array) -> Array:
     return terms
 
 
-@inline
-def _add_products(first: Array, second: Array, count: int, totals: Array) -> None:
-    """Add the outer product of the two to `totals`, in vectors along the second's `count`."""
-    for i in range(first.size):
-        factor = np.float64(first[i])
-        if factor != 0:
-            for j in range(count):
-                totals[i, j] += factor * second[j]
-
-
 @kernel
 def inverse_distance(
     values: Array,
@@ -177,7 +168,8 @@ def inverse_distance(
     Unless it `fills`, a place on a nodata cell has no value. Consecutive places in one cell share
     their neighbours, so they are weighed together: in vectors of places, or of steps if more.
     """
-    n_steps, first, terms = len(values), 0, _terms(values)
+    n_steps, first = len(values), 0
+    terms = _terms(values if n_steps > _FEW_STEPS else values[:0])
     south, east, weight = np.zeros(_LANES), np.zeros(_LANES), np.empty(_LANES)
     by_place, by_term = np.empty((_LANES, 2 * n_steps)), np.empty((2 * n_steps, _LANES))
     while first < rows.size:
@@ -195,10 +187,12 @@ def inverse_distance(
         for k in range(count):
             south[k] = (rows[first + k] - top - 0.5) * tall
             east[k] = (columns[first + k] - left - 0.5) * wide
-        is_long = 2 * n_steps > count
-        lanes = count if is_long else _LANES
-        totals = by_place[:count].T if is_long else by_term
-        totals[:] = 0
+        is_long = n_steps > _FEW_STEPS and 2 * n_steps > count
+        lanes = count if is_long or count < 4 else _LANES
+        if is_long:
+            by_place[:count] = 0
+        else:
+            by_term[:, :lanes] = 0
         up, across = int(reach / tall + 0.5), int(min(reach / wide + 0.5, 1e6))
         for i in range(max(y - up, 0), min(y + up + 1, values.shape[1])):
             for j in range(max(x - across, 0), min(x + across + 1, values.shape[2])):
@@ -208,13 +202,25 @@ def inverse_distance(
                     squared = ((i - y) * tall - south[k]) ** 2 + ((j - x) * wide - east[k]) ** 2
                     weight[k] = 1 / max(squared, 1e-30) if squared <= limit else 0.0
                 if is_long:
-                    _add_products(weight[:count], terms[i, j], 2 * n_steps, by_place)
-                else:
-                    _add_products(terms[i, j], weight, lanes, by_term)
+                    for k in range(count):
+                        share = weight[k]
+                        for term in range(2 * n_steps if share else 0):
+                            by_place[k, term] += share * terms[i, j, term]
+                    continue
+                for step in range(n_steps):
+                    value = np.float64(values[step, i, j])
+                    total, so_far = by_term[step], by_term[n_steps + step]
+                    if not np.isnan(value):
+                        for k in range(lanes):
+                            total[k] += weight[k] * value
+                            so_far[k] += weight[k]
         for step in range(n_steps):
             is_left = not fills and np.isnan(_value(values, step, y, x))
             for k in range(count):
-                mean = totals[step, k] / totals[n_steps + step, k]
+                if is_long:
+                    mean = by_place[k, step] / by_place[k, n_steps + step]
+                else:
+                    mean = by_term[step, k] / by_term[n_steps + step, k]
                 out[step, first + k] = np.nan if is_left else mean
         first += count
 
