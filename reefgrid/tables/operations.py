@@ -11,7 +11,14 @@ import pandas as pd
 
 from reefgrid.errors import InputError, abridge, suggest
 from reefgrid.grid.units import same_units
-from reefgrid.io.tables.columns import as_table, as_text, evaluate, numeric_column, require_columns
+from reefgrid.io.tables.columns import (
+    as_table,
+    as_text,
+    evaluate,
+    first_rows,
+    numeric_column,
+    require_columns,
+)
 from reefgrid.io.tables.opening import rows_where
 from reefgrid.io.tables.places import with_points
 from reefgrid.io.tables.points import point_coordinates, points_at
@@ -182,8 +189,7 @@ def summarise(table: Table, *, by: Sequence[str] = (), columns: Mapping[str, str
     numbers = np.zeros(len(table), int)
     if keys:
         numbers = table.groupby(keys, dropna=False).ngroup().to_numpy()
-    firsts = np.empty(numbers.max(initial=-1) + 1, int)
-    firsts[numbers[::-1]] = np.arange(len(table))[::-1]
+    firsts = first_rows(numbers)
     result = pd.DataFrame(table[keys]).take(firsts).reset_index(drop=True)
     # As categories, they need not be numbered again for each statistic.
     groups = pd.Categorical.from_codes(numbers, range(len(firsts)), validate=False)

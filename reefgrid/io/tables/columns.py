@@ -93,6 +93,13 @@ def with_columns(table: Any, columns: Mapping[str, Any]) -> Any:
     return table.assign(**{k: pd.Series(x, table.index, copy=False) for k, x in columns.items()})
 
 
+def first_rows(codes: Any) -> Any:
+    """Where each code first appears, given that they run from 0 and skip none."""
+    firsts = np.full(codes.max(initial=-1) + 1, codes.size)
+    np.minimum.at(firsts, codes, np.arange(codes.size))
+    return firsts
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """Stripped text, empty for gaps, and without the .0 that a gap forces on whole numbers."""
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():

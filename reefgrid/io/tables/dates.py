@@ -9,7 +9,13 @@ import pandas as pd
 
 from reefgrid.errors import InputError
 from reefgrid.grid.periods import MONTH_NAMES, parse_period, period_bounds
-from reefgrid.io.tables.columns import as_text, require_columns, unreadable, usual_column
+from reefgrid.io.tables.columns import (
+    as_text,
+    first_rows,
+    require_columns,
+    unreadable,
+    usual_column,
+)
 from reefgrid_kernels.jit import Array
 
 _CLOCK = r"[T ,]+\d\d?:\d\d[^/]*|(?<=\d)T\d+[^/]*"
@@ -55,7 +61,7 @@ def with_dates(
     if pd.api.types.is_datetime64_any_dtype(column):
         return table.assign(**{name: column.dt.tz_localize(None)}), name
     codes, _ = pd.factorize(column, use_na_sentinel=False)
-    rows = _first_rows(codes)
+    rows = first_rows(codes)
     firsts = (
         column.iloc[rows]
         if column.index.name == "line"
@@ -68,11 +74,6 @@ def with_dates(
     if not (lengths == {4} and pd.api.types.is_numeric_dtype(column)):
         column = labels.take(codes).set_axis(column.index)
     return table.assign(**{name: column}), name
-
-
-def _first_rows(codes: Array) -> Array:
-    """Where each code first appears, given that they are numbered in that order."""
-    return np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1))
 
 
 def date_spans(column: pd.Series) -> tuple[Array, Array]:
